@@ -11,11 +11,11 @@ pub mod store;
 
 mod settings;
 
-mod audit;
-
 mod outbound;
 
 mod federation;
+
+mod audit;
 
 mod auth;
 
@@ -28,6 +28,8 @@ mod snapshot;
 mod ownership;
 
 mod vending;
+
+pub mod feeds;
 
 mod gateway;
 

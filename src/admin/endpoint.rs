@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
 use bytes::Bytes;
@@ -21,6 +22,7 @@ use crate::protocol::{
 use crate::settings::{parse_document, unknown_name};
 
 const MAX_PAGE_SIZE: usize = 1000;
+const MAX_PATH_ON_RECORD: usize = 2048;
 
 pub(super) type Handler = for<'a> fn(AdminRequest<'a>) -> BoxFuture<'a, Result<Response>>;
 
@@ -38,11 +40,13 @@ pub(super) struct Endpoint {
     pub(super) takes_no_body: bool,
     /// Each success, with the JSON schema of its body.
     pub(super) replies: Vec<(StatusCode, Option<Value>)>,
+    /// The media types of a success that is not JSON.
+    pub(super) streams: &'static [&'static str],
     pub(super) handler: Handler,
 }
 
 pub(super) struct AdminRequest<'a> {
-    pub(super) gateway: &'a Gateway,
+    pub(super) gateway: &'a Arc<Gateway>,
     pub(super) caller: &'a Arc<Caller>,
     pub(super) parts: &'a Parts,
     pub(super) body: Bytes,
@@ -71,37 +75,42 @@ impl Endpoint {
             body: None,
             takes_no_body: false,
             replies,
+            streams: &[],
             handler,
         }
     }
 
     pub(super) async fn serve(self: Arc<Self>, gateway: Arc<Gateway>, request: Request) -> Response {
-        let mut trail = match gateway.log.begin().await {
+        let (parts, body) = request.into_parts();
+        let mut trail = match gateway.begin(&parts).await {
             Ok(trail) => trail,
             Err(error) => return Trail::unrecorded(error),
         };
         let runner = gateway.clone();
         let work = async move {
-            let result = self.run(&gateway, request, &mut trail).await;
+            let result = self.run(&gateway, &parts, body, &mut trail).await;
             trail.conclude(result)
         };
         runner.finish_regardless(work).await
     }
 
-    async fn run(&self, gateway: &Gateway, request: Request, trail: &mut Trail) -> Result<Response> {
+    async fn run(&self, gateway: &Arc<Gateway>, parts: &Parts, body: Body, trail: &mut Trail) -> Result<Response> {
         trail.record.operation = Some(self.operation.clone().into());
-        let (parts, body) = request.into_parts();
+        let on_record = |path: &str| Some(path.chars().take(MAX_PATH_ON_RECORD).collect());
+        trail.record.path = on_record(parts.uri.path());
         let settings = gateway.settings().current();
         let caller = gateway.authenticator.authenticate(&parts.headers, &settings).await?;
         trail.record.set_caller(&caller);
-        require_gateway_role(&settings, &caller, self.role)?;
+        require_gateway_role(&settings, &caller, self.role, &mut trail.record.grant)?;
 
         let known = || self.query.iter().map(|(name, _)| *name);
         if let Some((key, _)) = Query::of(&parts.uri).pairs().find(|(key, _)| !known().any(|name| name == *key)) {
             return Err(ApiError::bad_request(unknown_name("query parameter", key, known())));
         }
+        // Only now, since a parameter that is not known may be a secret in the wrong place.
+        trail.record.path = parts.uri.path_and_query().and_then(|path| on_record(path.as_str()));
         let body = read_request_body(body, MAX_REQUEST_BYTES).await?;
-        (self.handler)(AdminRequest { gateway, caller: &caller, parts: &parts, body, trail }).await
+        (self.handler)(AdminRequest { gateway, caller: &caller, parts, body, trail }).await
     }
 }
 
@@ -131,7 +140,11 @@ impl AdminRequest<'_> {
     }
 
     pub(super) fn page_size(&self) -> Result<usize> {
-        match Query::of(&self.parts.uri).count("page-size")?.unwrap_or(MAX_PAGE_SIZE) {
+        self.page_size_or(MAX_PAGE_SIZE)
+    }
+
+    pub(super) fn page_size_or(&self, default: usize) -> Result<usize> {
+        match Query::of(&self.parts.uri).count("page-size")?.unwrap_or(default) {
             size @ ..=MAX_PAGE_SIZE => Ok(size),
             _ => Err(ApiError::bad_request(format!("page-size is over the limit of {MAX_PAGE_SIZE}"))),
         }
@@ -139,9 +152,13 @@ impl AdminRequest<'_> {
 }
 
 pub(super) fn paging_parameters() -> Vec<(&'static str, Value)> {
+    paging_parameters_with(MAX_PAGE_SIZE)
+}
+
+pub(super) fn paging_parameters_with(default_size: usize) -> Vec<(&'static str, Value)> {
     vec![
         ("page-token", json!({"type": "string", "description": "The next-page-token of the page before."})),
-        ("page-size", json!({"type": "integer", "minimum": 1, "maximum": MAX_PAGE_SIZE, "default": MAX_PAGE_SIZE})),
+        ("page-size", json!({"type": "integer", "minimum": 1, "maximum": MAX_PAGE_SIZE, "default": default_size})),
     ]
 }
 

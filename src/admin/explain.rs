@@ -7,12 +7,13 @@ use utoipa::ToSchema;
 
 use super::endpoint::{AdminRequest, Endpoint};
 use super::openapi::schema_of;
+use crate::audit::LoginNote;
 use crate::auth::Standing;
 use crate::federation::Place;
 use crate::gateway::{Claim, storage_role};
 use crate::protocol::{ApiError, Caller, Name, Namespace, Result, Role, json_response, to_json};
 use crate::remote::{Authority, Privilege};
-use crate::settings::{Client, Cloud, Flow, Grant, Grantee, Remote, Settings, unknown_name};
+use crate::settings::{Client, Cloud, Grant, Grantee, Remote, Settings, unknown_name};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -58,14 +59,8 @@ struct Decision {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 struct LoginUsed {
-    /// `reader` or `writer`.
-    name: &'static str,
-    #[serde(rename = "type")]
-    flow: Flow,
-    acts_as_caller: bool,
-    /// Whom the gateway names to the remote, if it names anyone.
-    user: Option<String>,
-    role: Option<String>,
+    #[serde(flatten)]
+    login: LoginNote,
     /// Why this login cannot be used for the principal.
     problem: Option<String>,
 }
@@ -160,6 +155,9 @@ fn decide(role: Role, standing: Standing<'_>, remote: Option<&Remote>, settings:
     let grant = standing.denied_by(role).or(standing.allowed_by(role));
     let read_only = remote.filter(|remote| role > Role::Read && !remote.is_writable());
     let reason = match (grant.and_then(|name| settings.find::<Grant>(name)), standing.permits(role), read_only) {
+        (None, ..) if grant.is_some() => {
+            "The gateway exports its log to this table, so nobody may write to it".to_owned()
+        }
         (None, ..) => "No grant allows it".to_owned(),
         (Some(_), true, Some(remote)) => {
             format!("The remote '{}' is read-only, because it has no writer login", remote.name)
@@ -175,13 +173,8 @@ fn login_used(remote: &Remote, standing: Standing<'_>, caller: &Caller) -> Optio
     let (name, login) = Privilege::of(standing).pick(reader, writer)?;
     let persona = login.persona(login.acts_as_caller().then_some(caller));
     let lacks_token = login.needs_callers_token() && (caller.issuer().is_none() || caller.actor.is_some());
-    let names_user = login.is_signed_by_gateway() || login.flow == Flow::Sigv4 && login.subject.is_some();
     Some(LoginUsed {
-        name,
-        flow: login.flow,
-        acts_as_caller: login.acts_as_caller(),
-        user: persona.as_ref().ok().filter(|_| names_user).map(|persona| persona.user.clone()),
-        role: persona.as_ref().ok().and_then(|persona| persona.role.clone()),
+        login: LoginNote::new(name, login, Some(caller)),
         problem: persona.err().or_else(|| lacks_token.then(|| "it needs a token from an issuer".to_owned())),
     })
 }
@@ -190,7 +183,7 @@ async fn storage_access(claim: &Claim<'_>, privilege: Privilege, request: &Admin
     let (settings, role) = (claim.remote.settings(), claim.role);
     if settings.storage.is_empty() {
         return match () {
-            () if settings.relay_credentials == Some(false) || settings.logins().next().is_none() => "None: the remote is not asked for credentials, and has no storage",
+            () if !claim.remote.relays() || settings.logins().next().is_none() => "None: the remote is not asked for credentials, and has no storage",
             () if claim.remote.may_relay_credentials(privilege) => "The remote's own credentials, if it gives any to that login",
             () => "Signed S3 requests only, if the remote vends or signs: it has no reader login, so its credentials could write",
         }

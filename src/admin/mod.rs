@@ -20,20 +20,12 @@ use endpoint::Endpoint;
 pub use openapi::openapi_document;
 
 use crate::gateway::Gateway;
-use crate::settings::{Catalog, Client, Grant, Issuer, Remote};
+use crate::settings::for_each_resource;
 
 fn endpoints() -> Vec<Endpoint> {
-    let resources = [
-        resources::endpoints::<Remote>(),
-        resources::endpoints::<Catalog>(),
-        resources::endpoints::<Issuer>(),
-        resources::endpoints::<Client>(),
-        resources::endpoints::<Grant>(),
-        rotation::endpoints(),
-        tables::endpoints(),
-        jobs::endpoints(),
-    ];
-    resources.into_iter().flatten().chain([explain::endpoint(), audit::endpoint()]).collect()
+    let resources = for_each_resource!(R => resources::endpoints::<R>());
+    let others = [rotation::endpoints(), tables::endpoints(), jobs::endpoints(), audit::endpoints()];
+    resources.into_iter().chain(others).flatten().chain([explain::endpoint()]).collect()
 }
 
 pub(crate) fn router() -> Router<Arc<Gateway>> {

@@ -5,21 +5,19 @@ use serde_json::{Map, Value, json};
 use utoipa::{OpenApi, ToSchema};
 
 use super::Endpoint;
+use super::audit::{Reach, Status};
 use super::explain::{AccessQuestion, Explanation};
 use super::rotation::{KeyRotation, SecretRotation};
 use super::tables::Owners;
 use crate::audit::{CredentialNote, Record};
+use crate::audit::{LoginNote, Usage, Verdict};
 use crate::outbound::PublishedKey;
 use crate::ownership::{Job, Move, MovePlan, MoveRequest, Survey, SurveyRequest, TableReport};
-use crate::settings::{Catalog, Client, Grant, Issuer, NAME_PATTERN, Remote};
+use crate::settings::{Catalog, Client, Export, Grant, Issuer, NAME_PATTERN, Remote, Webhook};
 
 #[derive(OpenApi)]
 #[openapi(components(schemas(
-    Remote,
-    Catalog,
-    Issuer,
-    Client,
-    Grant, Record, CredentialNote,
+    Remote, Catalog, Issuer, Client, Grant, Webhook, Export, Verdict, Usage, Reach, Status, LoginNote, Record, CredentialNote,
     SecretRotation,
     KeyRotation,
     PublishedKey,
@@ -95,6 +93,9 @@ fn describe(endpoint: &Endpoint) -> Value {
         let mut response = json!({"description": status.canonical_reason()});
         if let Some(schema) = schema {
             response["content"] = content(schema);
+        }
+        for media_type in endpoint.streams {
+            response["content"][media_type] = json!({"schema": {"type": "string"}});
         }
         responses.insert(status.as_str().to_owned(), response);
     }

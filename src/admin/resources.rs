@@ -10,22 +10,15 @@ use serde_json::{Value, json};
 use super::endpoint::{AdminRequest, Endpoint, Handler, page_response, paging_parameters};
 use super::openapi::{page_of, schema_of};
 use crate::audit::SettingChange;
-use crate::protocol::{ApiError, Result, Role, json_response, to_json};
+use crate::feeds;
+use crate::protocol::{ApiError, Result, json_response, to_json};
 use crate::settings::{Change, Remote, Resource, Stored, parse_document};
 
 pub(super) fn endpoints<R: Resource>() -> Vec<Endpoint> {
     let (noun, type_name) = (R::SINGULAR, R::name());
-    let endpoint = |method, verb: &str, summary: String, replies, handler: Handler| Endpoint {
-        method,
-        path: format!("/admin/v1/{}/{{name}}", R::PLURAL),
-        operation: format!("{verb}{type_name}"),
-        summary,
-        role: Role::Admin,
-        query: Vec::new(),
-        body: None,
-        takes_no_body: false,
-        replies,
-        handler,
+    let endpoint = |method, verb: &str, summary: String, replies, handler: Handler| {
+        let (path, operation) = (format!("{}/{{name}}", R::PLURAL), format!("{verb}{type_name}"));
+        Endpoint { replies, ..Endpoint::new(method, &path, &operation, &summary, Value::Null, handler) }
     };
     let one = |status| (status, Some(schema_of::<R>()));
     let page = vec![(StatusCode::OK, Some(page_of::<R>()))];
@@ -116,6 +109,9 @@ impl<'a> Edit<'a> {
     ) -> Result<Response> {
         let after = json!(self.change.settings().find::<R>(&self.name));
         let resource = format!("{}/{}", R::PLURAL, self.name);
+        if R::READS_LOG {
+            feeds::follow_change(self.change.transaction(), &resource, !after.is_null()).await?;
+        }
         request.trail.record.change = Some(Box::new(SettingChange { resource, before: self.before, after }));
         request.trail.record_within(self.change.transaction(), response.status()).await?;
         self.change.commit().await?;
@@ -127,7 +123,7 @@ pub(super) fn respond<R: Resource>(status: StatusCode, stored: &Stored<R>, secre
     let mut body = to_json(&stored.value);
     if let Some(secret) = secret {
         let mut fields = json!(stored.value);
-        fields["client-secret"] = secret.into();
+        fields[R::GENERATED_FIELD] = secret.into();
         body = to_json(&fields);
     }
     ([(ETAG, etag(stored)), (CACHE_CONTROL, HeaderValue::from_static("no-store"))], json_response(status, body))

@@ -65,7 +65,7 @@ fn report(table: &Table) -> Response {
 }
 
 fn authority(request: &AdminRequest<'_>) -> Authority {
-    Authority::of(request.caller, Privilege::Writer)
+    Authority::of(request.caller, Privilege::Writer).noted_in(request.trail)
 }
 
 /// The remote, namespace and name that the query gives, as far as it does.

@@ -3,42 +3,59 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::batch::Batch;
-use super::{Record, Trail};
+use super::ledger::Appender;
+use super::{Ledger, Record, Trail, View};
 use crate::protocol::{ApiError, Result};
-use crate::store::Store;
 
 /// Records that wait to be written, plus requests in flight, each of which holds its place from the start.
 const QUEUE_ENTRIES: usize = 16_384;
 /// Leaves half of the promised 100 ms for the write itself.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
+/// For entries that a job or a replica that has died left in the inbox.
+const INBOX_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a request waits for a place in the queue, or for its record to reach the disk.
 const MAX_WAIT: Duration = Duration::from_secs(4);
 
-#[expect(clippy::large_enum_variant, reason = "nearly all entries are records, which a box would cost an allocation")]
 pub(super) enum Entry {
-    Record(Record),
+    Record(Box<Record>),
     /// Told once all records before it are on disk. Dropped if that fails.
     Flush(oneshot::Sender<()>),
 }
 
 #[derive(Clone)]
 pub struct Log {
+    pub ledger: Ledger,
+    written: watch::Receiver<()>,
     queue: mpsc::Sender<Entry>,
     hurry: Arc<Notify>,
 }
 
 impl Log {
     /// Also gives the task that writes the log. After `stop` it writes what is queued and ends.
-    pub fn new(store: Store, stop: CancellationToken) -> (Self, impl Future<Output = ()>) {
+    pub fn new(ledger: Ledger, stop: CancellationToken) -> (Self, impl Future<Output = ()>) {
         let (queue, entries) = mpsc::channel(QUEUE_ENTRIES);
         let hurry = Arc::new(Notify::new());
-        (Self { queue, hurry: hurry.clone() }, Writer { store, entries, hurry, stop }.run())
+        let (wrote, written) = watch::channel(());
+        let writer = Writer { appender: Appender::new(ledger.clone()), entries, hurry: hurry.clone(), wrote, stop };
+        (Self { ledger, written, queue, hurry }, writer.run())
+    }
+
+    /// The log with every request that this replica has answered. One that cannot be written can still be read.
+    pub async fn view(&self) -> sqlx::Result<View> {
+        let _ = self.flush().await;
+        self.ledger.view().await
+    }
+
+    /// Ends when this replica has written more, or after `patience`, since another replica may have.
+    pub async fn next_write(&self, patience: Duration) {
+        let mut written = self.written.clone();
+        written.mark_unchanged();
+        let _ = timeout(patience, written.changed()).await;
     }
 
     /// Starts the record of a request. A full queue makes the request wait, so that no record is ever dropped.
@@ -56,7 +73,7 @@ impl Log {
 
     /// Makes the request's record durable as it stands, before its reply hands out a credential.
     pub async fn record_now(&self, trail: &mut Trail) -> Result<()> {
-        let queued = timeout(MAX_WAIT, self.queue.send(Entry::Record(trail.intent()))).await;
+        let queued = timeout(MAX_WAIT, self.queue.send(Entry::Record(trail.intent().into()))).await;
         queued.ok().and_then(Result::ok).ok_or_else(unwritable)?;
         self.flush().await
     }
@@ -80,7 +97,8 @@ fn unwritable() -> ApiError {
 }
 
 struct Writer {
-    store: Store,
+    appender: Appender,
+    wrote: watch::Sender<()>,
     entries: mpsc::Receiver<Entry>,
     hurry: Arc<Notify>,
     stop: CancellationToken,
@@ -92,6 +110,7 @@ impl Writer {
         loop {
             tokio::select! {
                 _ = self.entries.recv_many(&mut pending, QUEUE_ENTRIES) => {}
+                () = sleep(INBOX_INTERVAL) => {}
                 () = self.stop.cancelled() => {}
             }
             if pending.iter().all(|entry| matches!(entry, Entry::Record(_))) {
@@ -113,7 +132,7 @@ impl Writer {
     }
 
     /// Tries until it succeeds, while the queue fills and holds requests back. Only a shutdown ends that.
-    async fn write(&self, pending: &mut Vec<Entry>) {
+    async fn write(&mut self, pending: &mut Vec<Entry>) {
         let (mut records, mut waiting) = (Vec::with_capacity(pending.len()), Vec::new());
         for entry in pending.drain(..) {
             match entry {
@@ -121,8 +140,8 @@ impl Writer {
                 Entry::Flush(written) => waiting.push(written),
             }
         }
-        let batches = Batch::pack(&mut records);
-        while let Err(cause) = self.insert(&batches).await {
+        let is_needed = !records.is_empty() || self.appender.has_inbox().await.unwrap_or(false);
+        while is_needed && let Err(cause) = self.appender.append(&mut records).await {
             waiting.clear();
             if self.stop.is_cancelled() {
                 // The process's own log is the last place left.
@@ -137,16 +156,6 @@ impl Writer {
         for written in waiting {
             let _ = written.send(());
         }
-    }
-
-    async fn insert(&self, batches: &[Batch]) -> sqlx::Result<()> {
-        if batches.is_empty() {
-            return Ok(());
-        }
-        let mut transaction = self.store.begin().await?;
-        for batch in batches {
-            batch.insert(&mut transaction).await?;
-        }
-        transaction.commit().await
+        self.wrote.send_if_modified(|()| is_needed);
     }
 }

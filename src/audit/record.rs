@@ -1,6 +1,7 @@
 //! What the log keeps about one request. This is also the stored format.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,8 +10,9 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::batch::Batch;
-use crate::protocol::{Caller, Name, Namespace, Role};
+use super::{CredentialNote, LoginNote, SettingChange, Touched, Versions};
+use crate::federation::Place;
+use crate::protocol::{Caller, Name, Namespace, Operation};
 use crate::store::Tx;
 
 /// One request.
@@ -18,22 +20,41 @@ use crate::store::Tx;
 #[serde(rename_all = "kebab-case")]
 #[schema(as = AuditRecord)]
 pub struct Record {
+    /// Its place in the log, from 1.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sequence: i64,
     /// When the request was answered, or for a write without an answer, when it was about to be sent.
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
-    /// The reply's `X-Request-Id`.
+    /// The reply's `X-Request-Id`, which the remote is sent too.
     #[schema(value_type = String)]
     pub request_id: Uuid,
-    /// Null if the caller did not prove who it is.
+    /// Null if the caller did not prove who it is, and for what the gateway does unasked.
     #[schema(value_type = Option<String>)]
     pub principal: Option<Arc<str>>,
     /// The client that impersonated the principal.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub actor: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub groups: Option<Arc<[String]>>,
+    /// For a refused login: the client whose secret was wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempted_as: Option<String>,
+    /// The caller's address: the connection's, or the one that a trusted proxy names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub source: Option<IpAddr>,
+    /// What the caller says that it is, in `User-Agent` and `X-Client-Version`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
     /// The `operationId` in the REST spec or in this document; null for a route that does not exist.
     #[schema(value_type = Option<String>)]
     pub operation: Option<Cow<'static, str>>,
+    /// For the admin API: the path and query.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
     #[schema(value_type = Option<String>)]
     pub catalog: Option<Arc<str>>,
     /// As the caller named it.
@@ -42,19 +63,35 @@ pub struct Record {
     /// The table, view or function.
     #[schema(value_type = Option<String>)]
     pub table: Option<Name>,
+    /// The place that served it, or for a refusal, to which the name leads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
     /// The table's id in the registry, which stays the same across renames and moves.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub table_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub versions: Option<Box<Versions>>,
+    /// A rename's destination, the further tables of a transaction, or a table's further places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<Touched>,
+    /// The grant that allowed or denied it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub grant: Option<Arc<str>>,
     /// The earlier request that this one repeats, and whose outcome it was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub repeats: Option<Uuid>,
-    /// A rename's destination, or the further tables of a transaction.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub also: Vec<Touched>,
     #[schema(value_type = Option<String>)]
     pub remote: Option<Arc<str>>,
+    /// How the remote was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<LoginNote>)]
+    pub login: Option<Arc<LoginNote>>,
+    /// The id that the remote gave the call, if it told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_request_id: Option<String>,
     /// Null if the caller got no answer: it hung up, or the gateway stopped.
     pub status: Option<u16>,
     pub outcome: Outcome,
@@ -70,45 +107,131 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub no_credential: Option<Cow<'static, str>>,
-    #[serde(default)]
-    pub duration_micros: u64,
+    /// The request's time, less that at remotes.
+    #[serde(default, alias = "duration-micros")]
+    pub gateway_micros: i64,
+    /// In calls to remotes, with the wait for a free slot and the login.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub remote_micros: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<Box<SettingChange>>,
     #[serde(default, skip_serializing_if = "Stage::is_only")]
-    #[schema(ignore)]
     pub(super) stage: Stage,
+    /// SHA-256 of the previous entry's hash and this entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hash: Option<String>,
+}
+
+/// One of the tables, views or namespaces that a record tells of.
+#[derive(Clone, Copy)]
+pub struct TableNote<'a> {
+    pub namespace: Option<&'a Namespace>,
+    pub name: Option<&'a Name>,
+    pub place: Option<&'a Place>,
+    pub id: Option<Uuid>,
+    pub versions: Option<&'a Versions>,
 }
 
 impl Record {
-    /// The record of something that the gateway does for `principal` outside any request.
-    pub fn of_job(principal: Option<Arc<str>>, operation: &'static str, change: SettingChange) -> Self {
-        let (request_id, operation, change) = (Uuid::now_v7(), Some(operation.into()), Some(Box::new(change)));
-        Self { request_id, principal, operation, change, outcome: Outcome::Ok, ..Self::default() }
+    /// The record of something that the gateway does outside any request.
+    pub fn of_job(principal: Option<Arc<str>>, operation: &'static str) -> Self {
+        let (request_id, operation) = (Uuid::now_v7(), Some(operation.into()));
+        Self { request_id, principal, operation, outcome: Outcome::Ok, ..Self::default() }
     }
 
-    /// What replaces the record of a write that turned out to have happened.
     #[must_use]
-    pub fn settled(self) -> Self {
-        Self { outcome: Outcome::Ok, stage: Stage::Settlement, ..self }
+    pub fn changing(self, resource: String, before: Value, after: Value) -> Self {
+        Self { change: Some(SettingChange { resource, before, after }.into()), ..self }
+    }
+
+    /// What stands for a write once its outcome is known, unless the request's own conclusion tells that.
+    #[must_use]
+    pub fn settled(self, outcome: Outcome) -> Self {
+        Self { outcome, stage: Stage::Settlement, ..self }
     }
 
     pub(super) fn stamp(&mut self) {
         self.time = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default();
     }
 
-    /// Stores the record in the transaction that makes it true.
+    /// Stores the record in the transaction that makes it true. It joins the chain with the next batch.
     pub async fn store_within(mut self, transaction: &mut Tx) -> sqlx::Result<()> {
         self.stamp();
-        for batch in Batch::pack(&mut [self]) {
-            batch.insert(transaction).await?;
-        }
-        Ok(())
+        let entry = serde_json::to_string(&self).map_err(|cause| sqlx::Error::Encode(cause.into()))?;
+        let id = format!("{:016x}{:016x}", self.time.as_microsecond(), Uuid::new_v4().as_u64_pair().1);
+        let insert = sqlx::query("INSERT INTO audit_inbox (id, entries) VALUES ($1, $2)");
+        insert.bind(id).bind(entry).execute(&mut **transaction).await.map(drop)
     }
 
     pub fn set_caller(&mut self, caller: &Caller) {
         self.principal = Some(caller.principal.clone());
         self.actor = caller.actor.as_ref().map(|actor| actor.principal.clone());
+        self.groups = (!caller.groups.is_empty()).then(|| caller.groups.clone());
     }
+
+    pub fn tables(&self) -> impl Iterator<Item = TableNote<'_>> {
+        let first = TableNote {
+            namespace: self.namespace.as_ref(),
+            name: self.table.as_ref(),
+            place: self.place.as_ref(),
+            id: self.table_id,
+            versions: self.versions.as_deref(),
+        };
+        std::iter::once(first).chain(self.also.iter().map(|touched| TableNote {
+            namespace: Some(&touched.namespace),
+            name: Some(&touched.table),
+            place: touched.place.as_ref(),
+            id: touched.table_id,
+            versions: touched.versions.as_deref(),
+        }))
+    }
+
+    /// The place, id and versions of each of [`Self::tables`].
+    pub fn tables_mut(
+        &mut self,
+    ) -> impl Iterator<Item = (&mut Option<Place>, &mut Option<Uuid>, &mut Option<Box<Versions>>)> {
+        let further = self.also.iter_mut().map(|each| (&mut each.place, &mut each.table_id, &mut each.versions));
+        std::iter::once((&mut self.place, &mut self.table_id, &mut self.versions)).chain(further)
+    }
+
+    /// `None` for the admin API and the gateway's own work.
+    pub fn catalog_operation(&self) -> Option<Operation> {
+        let id = self.operation.as_deref()?;
+        Operation::ALL.iter().copied().find(|operation| operation.id() == id)
+    }
+
+    /// When the request arrived, to the millisecond.
+    pub fn began(&self) -> Timestamp {
+        Timestamp::from_millisecond(began_millis(self.request_id)).unwrap_or_default()
+    }
+
+    /// Whether this entry would stand for its request in place of `other`.
+    pub fn tells_more_than(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|record| super::open::rank(record).unwrap_or(i64::MAX));
+        own >= others
+    }
+
+    pub fn is_conclusion(&self) -> bool {
+        self.stage == Stage::Conclusion
+    }
+
+    /// Whether the request was recorded before it was carried out.
+    pub fn has_intent(&self) -> bool {
+        self.stage != Stage::Only
+    }
+
+    pub fn is_intent(&self) -> bool {
+        self.stage == Stage::Intent
+    }
+}
+
+pub(super) fn began_millis(request_id: Uuid) -> i64 {
+    (request_id.as_u64_pair().0 >> 16).cast_signed()
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 /// `unknown` is a write that may or may not have happened.
@@ -122,49 +245,14 @@ pub enum Outcome {
     Unknown,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct Touched {
-    #[schema(value_type = Vec<String>)]
-    pub namespace: Namespace,
-    #[schema(value_type = String)]
-    pub table: Name,
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        ["ok", "denied", "failed", "unknown"][self as usize]
+    }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub struct CredentialNote {
-    pub by: Vending,
-    /// `read` or `write`. A relayed credential has whatever the remote gives the login for that role.
-    pub access: Role,
-    pub scope: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub expires_at: Option<Timestamp>,
-    /// The access key's id, which the store's own log has too, or else a digest of the token.
-    pub fingerprint: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Vending {
-    Relay,
-    Mint,
-    Signing,
-}
-
-/// A change of settings, without secrets, or of a table's owner.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
-pub struct SettingChange {
-    /// Such as `grants/etl-rw`.
-    pub resource: String,
-    /// Null when it was created.
-    pub before: Value,
-    /// Null when it was deleted.
-    pub after: Value,
-}
-
-/// Entries are never changed. A write leaves two, and a third if it is settled later. The last hides the others when
-/// the log is read.
+/// Entries are never changed, so a write leaves an `intent` before it is sent, a `conclusion` when it is answered,
+/// and a `settlement` if its outcome is learned otherwise. A search shows the one that tells most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(super) enum Stage {

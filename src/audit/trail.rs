@@ -1,6 +1,7 @@
 //! The record of a request while it runs. It is queued when dropped, so a caller who hangs up is on record too.
 
-use std::time::Instant;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode};
@@ -9,13 +10,43 @@ use uuid::Uuid;
 
 use super::log::Entry;
 use super::record::Stage;
-use super::{Outcome, Record};
+use super::{LoginNote, Outcome, Record};
 use crate::protocol::{ApiError, REQUEST_ID, Result};
 use crate::store::Tx;
 
+/// What a request's calls to remotes add to its record. It travels with the authority by which they are made.
+#[derive(Clone, Default)]
+pub struct RemoteCalls(Arc<Mutex<CallFacts>>);
+
+#[derive(Default)]
+struct CallFacts {
+    login: Option<Arc<LoginNote>>,
+    request_id: Option<String>,
+    time: Duration,
+}
+
+impl RemoteCalls {
+    fn facts(&self) -> MutexGuard<'_, CallFacts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note_login(&self, login: Option<Arc<LoginNote>>) {
+        self.facts().login = login;
+    }
+
+    pub fn note_request_id(&self, id: String) {
+        self.facts().request_id = Some(id);
+    }
+
+    pub fn add_time(&self, time: Duration) {
+        self.facts().time += time;
+    }
+}
+
 pub struct Trail {
     /// Filled in as facts become known. Nothing reads it to make a decision.
-    pub record: Record,
+    pub record: Box<Record>,
+    pub calls: RemoteCalls,
     request_id: HeaderValue,
     started: Instant,
     place: Option<OwnedPermit<Entry>>,
@@ -24,8 +55,14 @@ pub struct Trail {
 impl Trail {
     pub(super) fn new(place: OwnedPermit<Entry>) -> Self {
         let id = Uuid::now_v7();
-        let record = Record { request_id: id, ..Record::default() };
-        Self { record, request_id: Self::header(id), started: Instant::now(), place: Some(place) }
+        let record = Box::new(Record { request_id: id, ..Record::default() });
+        Self {
+            record,
+            calls: RemoteCalls::default(),
+            request_id: Self::header(id),
+            started: Instant::now(),
+            place: Some(place),
+        }
     }
 
     /// Marks a reply for which there is no record.
@@ -46,7 +83,7 @@ impl Trail {
         self.stamp();
         self.record.stage = Stage::Conclusion;
         self.record.outcome = Outcome::Unknown;
-        Record { stage: Stage::Intent, ..self.record.clone() }
+        Record { stage: Stage::Intent, ..Record::clone(&self.record) }
     }
 
     /// Stores the record as a success in the transaction that makes it one.
@@ -87,7 +124,12 @@ impl Trail {
 
     fn stamp(&mut self) {
         self.record.stamp();
-        self.record.duration_micros = u64::try_from(self.started.elapsed().as_micros()).unwrap_or(u64::MAX);
+        let (calls, record) = (self.calls.facts(), &mut self.record);
+        let micros = |time: Duration| i64::try_from(time.as_micros()).unwrap_or(i64::MAX);
+        record.gateway_micros = micros(self.started.elapsed().saturating_sub(calls.time));
+        record.remote_micros = micros(calls.time);
+        record.login.clone_from(&calls.login);
+        record.remote_request_id.clone_from(&calls.request_id);
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::rules::{Rule, RuleTree};
 use crate::federation::{Catalog, Catalogs, Mount, Place};
 use crate::protocol::{ApiError, BOOTSTRAP_ADMIN, Caller, Name, Namespace, Result, Role};
-use crate::settings::{Case, Grant, GrantEffect, Grantee, Remote, Settings};
+use crate::settings::{Case, Export, Grant, GrantEffect, Grantee, Remote, Settings};
 
 type Trees = HashMap<Arc<str>, RuleTree>;
 
@@ -23,6 +23,15 @@ pub struct Grants {
     by_grantee: HashMap<String, Rights>,
     /// For each issuer, its groups that have a deny.
     denied_groups: HashMap<String, BTreeSet<String>>,
+    /// Holds for everyone: only the gateway writes the tables to which it exports its log.
+    exports: Option<Rights>,
+}
+
+/// Where a remote may take two spellings for one name, a deny holds for both.
+fn place_denies<'a>(rights: &'a mut Rights, remote: Arc<str>, settings: &Settings) -> &'a mut RuleTree {
+    let ignores_case =
+        settings.find::<Remote>(&remote).is_none_or(|remote| remote.kind.traits().case != Case::Sensitive);
+    rights.denies_by_remote.entry(remote).or_insert_with(|| RuleTree::new(ignores_case))
 }
 
 impl Grants {
@@ -41,11 +50,7 @@ impl Grants {
                         denied_groups.entry(issuer.to_owned()).or_default().insert(grant.grantee.clone());
                     }
                     for (place, except) in places_under(catalog, grant) {
-                        let ignores_case = settings
-                            .find::<Remote>(&place.remote)
-                            .is_none_or(|remote| remote.kind.traits().case != Case::Sensitive);
-                        let tree =
-                            rights.denies_by_remote.entry(place.remote).or_insert_with(|| RuleTree::new(ignores_case));
+                        let tree = place_denies(rights, place.remote, settings);
                         tree.insert(&place.namespace, place.name.as_ref(), Rule { except, ..rule.clone() });
                     }
                     &mut rights.denies_by_catalog
@@ -54,12 +59,19 @@ impl Grants {
             let tree = by_catalog.entry(catalog.name.clone()).or_insert_with(|| RuleTree::new(false));
             tree.insert(&grant.namespace, grant.table.as_ref(), rule);
         }
-        Self { by_grantee, denied_groups }
+        let mut exports = None;
+        for export in settings.all::<Export>() {
+            let rule = Rule { grant: format!("exports/{}", export.name).into(), role: Role::Write, except: Vec::new() };
+            let tree = place_denies(exports.get_or_insert_default(), export.remote.as_str().into(), settings);
+            tree.insert(&export.namespace, Some(&export.table), rule);
+        }
+        Self { by_grantee, denied_groups, exports }
     }
 
     pub fn of(&self, caller: &Caller) -> Access<'_> {
         let rights_of = |grantee: &str| self.by_grantee.get(grantee);
-        let mut access = Access { rights: caller.grantees().filter_map(rights_of).collect(), only_denies: Vec::new() };
+        let rights = caller.grantees().filter_map(rights_of).collect();
+        let mut access = Access { rights, only_denies: Vec::new(), exports: self.exports.as_ref() };
         // Nobody knows the groups of an impersonated user, so the denies of them all hold, and so do the actor's.
         if let Some(actor) = &caller.actor {
             let groups = caller.issuer().and_then(|issuer| self.denied_groups.get(issuer)).into_iter().flatten();
@@ -96,12 +108,18 @@ fn places_under(catalog: &Catalog, grant: &Grant) -> Vec<(Place, Vec<Namespace>)
 pub struct Access<'a> {
     rights: Vec<&'a Rights>,
     only_denies: Vec<&'a Rights>,
+    exports: Option<&'a Rights>,
 }
 
 impl<'a> Access<'a> {
     /// Whether anything in the catalog is allowed.
     pub fn uses(&self, catalog: &Catalog) -> bool {
         self.rights.iter().any(|rights| rights.allows_by_catalog.contains_key(&catalog.name))
+    }
+
+    /// Whether anything may be denied at a place, by a grant or for an export.
+    pub fn is_restricted(&self) -> bool {
+        self.exports.is_some() || self.has_denies()
     }
 
     pub fn has_denies(&self) -> bool {
@@ -112,7 +130,8 @@ impl<'a> Access<'a> {
     pub fn at_places<'p>(&self, places: impl Iterator<Item = &'p Place>) -> Standing<'a> {
         let mut standing = Standing::default();
         for place in places {
-            self.rights.iter().chain(&self.only_denies).for_each(|rights| standing.add_place_denies(rights, place));
+            let all = self.rights.iter().chain(&self.only_denies).chain(&self.exports);
+            all.for_each(|rights| standing.add_place_denies(rights, place));
         }
         standing
     }
@@ -173,6 +192,12 @@ impl<'a> Standing<'a> {
         self.allow.filter(|rule| rule.role >= role).map(|rule| &*rule.grant)
     }
 
+    /// The grant that denies `role`, or else allows it.
+    pub fn decided_by(&self, role: Role) -> Option<Arc<str>> {
+        let rule = self.deny.filter(|rule| rule.role <= role).or(self.allow.filter(|rule| rule.role >= role));
+        rule.map(|rule| rule.grant.clone())
+    }
+
     pub fn permits(&self, role: Role) -> bool {
         self.denied_by(role).is_none() && self.allowed_by(role).is_some()
     }
@@ -188,30 +213,39 @@ impl<'a> Standing<'a> {
 }
 
 /// Checks `audit` or `admin`. This reads the settings themselves, so that a run of admin calls builds no index.
-pub fn require_gateway_role(settings: &Settings, caller: &Caller, role: Role) -> Result<()> {
+pub fn require_gateway_role(
+    settings: &Settings,
+    caller: &Caller,
+    role: Role,
+    decided_by: &mut Option<Arc<str>>,
+) -> Result<()> {
     if &*caller.principal == BOOTSTRAP_ADMIN {
         return Ok(());
     }
     if caller.actor.is_some() {
         return Err(ApiError::forbidden("A client that acts for a user cannot use the admin API as that user"));
     }
-    let mut allowed = false;
+    *decided_by = None;
     for grant in settings.all::<Grant>().filter(|grant| !grant.role.applies_to_catalogs()) {
         match grant.effect {
             _ if !caller.grantees().any(|grantee| grantee == grant.grantee) => {}
             GrantEffect::Deny if grant.role <= role => {
+                *decided_by = Some(grant.name.as_str().into());
                 return Err(refusal(caller, role, "the gateway", Some(&grant.name)));
             }
-            GrantEffect::Deny => {}
-            GrantEffect::Allow => allowed |= grant.role >= role,
+            GrantEffect::Allow if grant.role >= role => *decided_by = Some(grant.name.as_str().into()),
+            GrantEffect::Allow | GrantEffect::Deny => {}
         }
     }
-    if allowed { Ok(()) } else { Err(refusal(caller, role, "the gateway", None)) }
+    if decided_by.is_some() { Ok(()) } else { Err(refusal(caller, role, "the gateway", None)) }
 }
 
 fn refusal(caller: &Caller, role: Role, what: &str, denied_by: Option<&str>) -> ApiError {
     let principal = &caller.principal;
     ApiError::forbidden(match denied_by {
+        Some(export) if export.contains('/') => {
+            format!("Only the gateway writes to {what}: it holds the log ({export})")
+        }
         Some(grant) => format!("The grant '{grant}' denies {principal} the role {role} on {what}"),
         None => format!("{principal} needs a grant of the role {role} on {what}"),
     })

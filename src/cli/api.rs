@@ -76,16 +76,28 @@ pub(super) struct Api {
     client: reqwest::Client,
     base: String,
     token: String,
+    deadline: Option<Duration>,
 }
 
 impl Api {
     pub(super) fn new(url: &str, token: &str) -> anyhow::Result<Self> {
-        let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
+        let mut builder =
+            reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).connect_timeout(TIMEOUT);
         if url.starts_with("http://") {
             // Loading the system's certificates is most of a command's time, and a proxy would see the token.
             builder = builder.tls_certs_only([]).no_proxy();
         }
-        Ok(Self { client: builder.build()?, base: url.trim_end_matches('/').to_owned(), token: token.to_owned() })
+        Ok(Self {
+            client: builder.build()?,
+            base: url.trim_end_matches('/').to_owned(),
+            token: token.to_owned(),
+            deadline: Some(TIMEOUT),
+        })
+    }
+
+    /// For calls that take as long as the log is.
+    pub(super) fn without_deadline(self) -> Self {
+        Self { deadline: None, ..self }
     }
 
     /// The same gateway, as a client.
@@ -117,27 +129,66 @@ impl Api {
         Ok(items)
     }
 
+    /// Hands over a reply as it comes.
+    pub(super) async fn stream(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        mut take: impl FnMut(&[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut response = self.open(self.request(Method::GET, path).query(query)).await?;
+        let broken = "the gateway broke off: it stopped, or the token or its grant has ended";
+        while let Some(chunk) = response.chunk().await.ok().context(broken)? {
+            take(&chunk)?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn stream_lines(
+        &self,
+        path: &str,
+        query: &[(&str, &str)],
+        mut take: impl FnMut(&[u8]) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut line = Vec::new();
+        let split = |chunk: &[u8]| {
+            for part in chunk.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(part);
+                if line.pop_if(|last| *last == b'\n').is_some() {
+                    take(&line)?;
+                    line.clear();
+                }
+            }
+            Ok(())
+        };
+        self.stream(path, query, split).await
+    }
+
     fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
         self.client.request(method, format!("{}{path}", self.base)).bearer_auth(&self.token)
     }
 
     async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Value> {
+        let response = self.open(self.deadline.into_iter().fold(request, reqwest::RequestBuilder::timeout)).await?;
+        if response.status() == StatusCode::NO_CONTENT { Ok(Value::Null) } else { self.json_of(response).await }
+    }
+
+    /// A success whose body has not been read.
+    async fn open(&self, request: reqwest::RequestBuilder) -> anyhow::Result<reqwest::Response> {
         let unreachable =
             || format!("no answer from a gateway at {}; start one with `floegate serve`, or set --url", self.base);
         let response = request.send().await.map_err(reqwest::Error::without_url).with_context(unreachable)?;
         let status = response.status();
-        if status == StatusCode::NO_CONTENT {
-            return Ok(Value::Null);
-        }
-        let body: Value = response
-            .json()
-            .await
-            .ok()
-            .with_context(|| format!("{} answered {status} without JSON; check --url", self.base))?;
         if status.is_success() {
-            return Ok(body);
+            return Ok(response);
         }
+        let body = self.json_of(response).await?;
         let message = body["error"]["message"].as_str().or(body["error_description"].as_str());
         Err(Refused { status, message: message.map_or_else(|| status.to_string(), str::to_owned) }.into())
+    }
+
+    async fn json_of(&self, response: reqwest::Response) -> anyhow::Result<Value> {
+        let status = response.status();
+        response.json().await.ok().with_context(|| format!("{} answered {status} without JSON; check --url", self.base))
     }
 }

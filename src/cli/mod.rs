@@ -10,13 +10,14 @@ mod resources;
 mod samples;
 mod serve;
 mod tables;
+mod verify;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 use api::Connected;
-use puts::{CatalogFields, GrantFields, IssuerFields, RemoteFields};
+use puts::{CatalogFields, ExportFields, GrantFields, IssuerFields, RemoteFields, WebhookFields};
 use resources::Action;
 
 /// One Iceberg REST endpoint in front of many catalogs.
@@ -49,8 +50,12 @@ enum Command {
     Key(Connected<access::KeyTask>),
     /// See who owns tables, resolve conflicts, and move tables between remotes
     Table(Connected<tables::TableTask>),
-    /// Search the request log, newest first
-    Audit(audit::Search),
+    /// Search, export and verify the request log
+    Audit(Box<audit::Audit>),
+    /// Manage where events about tables are sent
+    Webhook(Connected<Action<WebhookFields>>),
+    /// Manage the Iceberg tables that the request log is copied to
+    AuditTable(Connected<Action<ExportFields>>),
 }
 
 pub async fn run() -> ExitCode {
@@ -66,6 +71,8 @@ pub async fn run() -> ExitCode {
         Command::Grant(command) => command.run().await,
         Command::Table(command) => command.run().await,
         Command::Audit(command) => command.run().await,
+        Command::Webhook(command) => command.run().await,
+        Command::AuditTable(command) => command.run().await,
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

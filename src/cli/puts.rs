@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::output::{Column, joined, scope, text};
 use super::resources::Fields;
-use crate::settings::{Catalog, Client, Grant, Issuer, Remote};
+use crate::settings::{Catalog, Client, Export, Grant, Issuer, Remote, Webhook};
 
 const NAME: Column = ("NAME", |item| text(&item["name"]));
 
@@ -184,6 +184,69 @@ impl Fields for GrantFields {
             "table": self.table,
             "effect": self.deny.then_some("deny"),
         }))
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct WebhookFields {
+    /// The receiver's URL
+    #[arg(long, value_name = "URL")]
+    to: Option<String>,
+    /// committed, commit-conflicted, renamed, dropped, owner-changed or conflict [default: all]. Repeatable
+    #[arg(long)]
+    event: Vec<String>,
+    /// Only tables at this remote
+    #[arg(long)]
+    remote: Option<String>,
+    /// Only tables in or under this namespace of the remote; dots separate levels
+    #[arg(long)]
+    namespace: Option<String>,
+}
+
+impl Fields for WebhookFields {
+    type Resource = Webhook;
+    const COLUMNS: &[Column] = &[
+        NAME,
+        ("URL", |item| text(&item["url"])),
+        ("EVENTS", |item| joined(&item["events"], ", ")),
+        ("REMOTE", |item| text(&item["remote"])),
+        ("NAMESPACE", scope),
+    ];
+
+    fn document(&self) -> anyhow::Result<Value> {
+        let namespace = self.namespace.as_deref().map(levels);
+        Ok(json!({"url": self.to, "events": unless_empty(&self.event), "remote": self.remote, "namespace": namespace}))
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct ExportFields {
+    /// A local remote, or one with S3 storage
+    #[arg(long)]
+    remote: Option<String>,
+    /// Dots separate levels
+    #[arg(long)]
+    namespace: Option<String>,
+    /// A table that does not exist yet
+    #[arg(long)]
+    table: Option<String>,
+    /// Between commits [default: 10m]
+    #[arg(long)]
+    interval: Option<String>,
+}
+
+impl Fields for ExportFields {
+    type Resource = Export;
+    const COLUMNS: &[Column] = &[
+        NAME,
+        ("REMOTE", |item| text(&item["remote"])),
+        ("TABLE", scope),
+        ("INTERVAL", |item| text(&item["interval"])),
+    ];
+
+    fn document(&self) -> anyhow::Result<Value> {
+        let namespace = self.namespace.as_deref().map(levels);
+        Ok(json!({"remote": self.remote, "namespace": namespace, "table": self.table, "interval": self.interval}))
     }
 }
 

@@ -70,8 +70,8 @@ impl<F: Fields> Task for Action<F> {
 
 pub(super) fn print_saved(saved: &Value, as_json: bool) -> std::io::Result<()> {
     print_item(saved, as_json)?;
-    if !as_json && saved["client-secret"].is_string() {
-        eprintln!("Keep the client-secret now: it is not shown again.");
+    if let Some(field) = ["client-secret", "secret"].iter().find(|field| !as_json && saved[field].is_string()) {
+        eprintln!("Keep the {field} now: it is not shown again.");
     }
     Ok(())
 }

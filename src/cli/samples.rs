@@ -1,23 +1,18 @@
 //! The demo's tables, written as any engine would: files first, then a commit through the gateway.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use http::{Method, StatusCode};
 use iceberg::arrow::{arrow_schema_to_schema_auto_assign_ids, schema_to_arrow_schema};
 use iceberg::io::FileIO;
-use iceberg::spec::{DataFileFormat, ManifestListWriter, ManifestWriterBuilder, TableMetadata};
-use iceberg::writer::base_writer::data_file_writer::DataFileWriterBuilder;
-use iceberg::writer::file_writer::ParquetWriterBuilder;
-use iceberg::writer::file_writer::location_generator::{DefaultFileNameGenerator, DefaultLocationGenerator};
-use iceberg::writer::file_writer::rolling_writer::RollingFileWriterBuilder;
-use iceberg::writer::{IcebergWriter, IcebergWriterBuilder};
-use parquet::file::properties::WriterProperties;
+use iceberg::spec::TableMetadata;
+use iceberg::writer::IcebergWriter;
 use serde_json::{Value, json};
 
 use super::api::{Api, Refused};
-
-const SNAPSHOT_ID: i64 = 1;
+use crate::feeds::files::{Contents, TableFiles};
 
 pub(super) async fn create(api: &Api) -> anyhow::Result<()> {
     let numbers = |values: &[i64]| Arc::new(Int64Array::from(values.to_vec())) as ArrayRef;
@@ -51,21 +46,13 @@ async fn create_table(api: &Api, namespace: &str, name: &str, columns: Vec<(&str
     if metadata.last_sequence_number() > 0 {
         return Ok(());
     }
-    let snapshot = json!({
-        "snapshot-id": SNAPSHOT_ID,
-        "sequence-number": 1,
-        "timestamp-ms": jiff::Timestamp::now().as_millisecond(),
-        "manifest-list": write_files(&metadata, &rows).await?,
-        "summary": {"operation": "append"},
-        "schema-id": metadata.current_schema_id(),
-    });
-    let commit = json!({
-        "requirements": [{"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": null}],
-        "updates": [
-            {"action": "add-snapshot", "snapshot": snapshot},
-            {"action": "set-snapshot-ref", "ref-name": "main", "type": "branch", "snapshot-id": SNAPSHOT_ID},
-        ],
-    });
+    let rows =
+        RecordBatch::try_new(Arc::new(schema_to_arrow_schema(metadata.current_schema())?), rows.columns().to_vec())?;
+    let files = TableFiles { io: FileIO::new_with_fs(), metadata };
+    let mut data = files.data_writer().await?;
+    data.write(rows).await?;
+    let (commit, _) =
+        files.snapshot(Contents { added: data.close().await?, ..Contents::default() }, BTreeMap::new()).await?;
     api.call(Method::POST, &table, &commit).await.map(drop)
 }
 
@@ -76,31 +63,4 @@ async fn post_unless_present(api: &Api, path: &str, body: &Value) -> anyhow::Res
         }
         other => other.map(drop),
     }
-}
-
-/// Writes a data file, its manifest and the manifest list, and gives the location of the list.
-async fn write_files(table: &TableMetadata, rows: &RecordBatch) -> anyhow::Result<String> {
-    let (files, schema, stem) = (FileIO::new_with_fs(), table.current_schema(), uuid::Uuid::new_v4());
-    let parquet = RollingFileWriterBuilder::new_with_default_file_size(
-        ParquetWriterBuilder::new(WriterProperties::default(), schema.clone()),
-        files.clone(),
-        DefaultLocationGenerator::new(table)?,
-        DefaultFileNameGenerator::new(stem.to_string(), None, DataFileFormat::Parquet),
-    );
-    let mut data = DataFileWriterBuilder::new(parquet).build(None).await?;
-    data.write(RecordBatch::try_new(Arc::new(schema_to_arrow_schema(schema)?), rows.columns().to_vec())?).await?;
-
-    let manifest_file = files.new_output(format!("{}/metadata/{stem}-m0.avro", table.location()))?;
-    let spec = (**table.default_partition_spec()).clone();
-    let mut manifest =
-        ManifestWriterBuilder::new(manifest_file, Some(SNAPSHOT_ID), schema.clone(), spec).build_v2_data();
-    for file in data.close().await? {
-        manifest.add_file(file, 1)?;
-    }
-
-    let location = format!("{}/metadata/snap-{stem}.avro", table.location());
-    let mut list = ManifestListWriter::v2(files.new_output(&location)?.writer().await?, SNAPSHOT_ID, None, 1);
-    list.add_manifests(std::iter::once(manifest.write_manifest_file().await?))?;
-    list.close().await?;
-    Ok(location)
 }

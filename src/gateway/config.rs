@@ -43,7 +43,7 @@ pub(super) async fn answer(
     let mut names = catalog.remotes().clone();
     names.extend(catalog.remotes().iter().flat_map(|name| gateway.ownership.routes.reached_from(name)));
     let remotes = names.iter().filter_map(|name| snapshot.remotes.get(name));
-    let authority = Authority::of(caller, Privilege::Reader);
+    let authority = Authority::of(caller, Privilege::Reader).noted_in(trail);
     let profiles = join_all(remotes.map(|remote| remote.profile_if_known(&authority))).await;
 
     // An engine keeps this list for life, so a remote that is down now must not cost it a feature for good.

@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::Gateway;
@@ -15,15 +16,17 @@ use crate::protocol::{ApiError, Result};
 const KEYS_PATH: &str = "/.well-known/jwks.json";
 
 pub fn router() -> Router<Arc<Gateway>> {
-    let discovery = async |State(gateway): State<Arc<Gateway>>| {
-        publish(&gateway, "getOpenIdConfiguration", discovery(&gateway)).await
+    let discovery = async |State(gateway): State<Arc<Gateway>>, request: Parts| {
+        publish(&gateway, &request, "getOpenIdConfiguration", discovery(&gateway)).await
     };
-    let keys = async |State(gateway): State<Arc<Gateway>>| publish(&gateway, "getJwks", keys(&gateway).await).await;
+    let keys = async |State(gateway): State<Arc<Gateway>>, request: Parts| {
+        publish(&gateway, &request, "getJwks", keys(&gateway).await).await
+    };
     Router::new().route("/.well-known/openid-configuration", get(discovery)).route(KEYS_PATH, get(keys))
 }
 
-async fn publish(gateway: &Gateway, operation: &'static str, document: Result<Value>) -> Response {
-    match gateway.log.begin().await {
+async fn publish(gateway: &Gateway, request: &Parts, operation: &'static str, document: Result<Value>) -> Response {
+    match gateway.begin(request).await {
         Ok(mut trail) => {
             trail.record.operation = Some(operation.into());
             trail.conclude(document.map(|document| Json(document).into_response()))

@@ -6,6 +6,7 @@ mod exchange;
 pub mod issuer;
 mod listings;
 mod namespaces;
+mod origin;
 mod reads;
 mod resolve;
 mod scope;
@@ -17,12 +18,15 @@ mod writes;
 
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
+use http::request::Parts;
 use tokio::time::Instant;
 
 use exchange::Exchange;
+pub use origin::TrustedProxies;
 pub use scope::Claim;
 pub use state::Gateway;
 pub use vending::storage_role;
@@ -37,23 +41,24 @@ use crate::remote::{Authority, Privilege};
 
 /// Also answers every path that no other route takes.
 pub async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
-    let mut trail = match gateway.log.begin().await {
+    let (request, body) = request.into_parts();
+    let mut trail = match gateway.begin(&request).await {
         Ok(trail) => trail,
         Err(error) => return Trail::unrecorded(error),
     };
-    let operation = match find_operation(request.method(), request.uri().path()) {
+    let operation = match find_operation(&request.method, request.uri.path()) {
         Ok(operation) => operation,
-        Err(error) => return gateway.refuse(trail, &request.into_parts().0.headers, error).await,
+        Err(error) => return gateway.refuse(trail, &request.headers, error).await,
     };
     trail.record.operation = Some(operation.id().into());
     if operation == Operation::GetToken {
-        let result = Box::pin(token::issue(&gateway, request, &mut trail)).await;
+        let result = Box::pin(token::issue(&gateway, &request, body, &mut trail)).await;
         return trail.conclude_with(result, token::error_body);
     }
 
     let runner = operation.writes().then(|| gateway.clone());
     let work = async move {
-        let result = answer(&gateway, operation, request, &mut trail).await;
+        let result = answer(&gateway, operation, &request, body, &mut trail).await;
         trail.conclude(result)
     };
     match runner {
@@ -62,8 +67,14 @@ pub async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Re
     }
 }
 
-async fn answer(gateway: &Gateway, operation: Operation, request: Request, trail: &mut Trail) -> Result<Response> {
-    let (arrived, (request, body)) = (Instant::now(), request.into_parts());
+async fn answer(
+    gateway: &Gateway,
+    operation: Operation,
+    request: &Parts,
+    body: Body,
+    trail: &mut Trail,
+) -> Result<Response> {
+    let arrived = Instant::now();
     let snapshot = gateway.snapshot();
     let caller = gateway.authenticator.authenticate(&request.headers, &snapshot.settings).await?;
     trail.record.set_caller(&caller);
@@ -118,7 +129,7 @@ async fn answer(gateway: &Gateway, operation: Operation, request: Request, trail
         (Err(error), Some(resend))
             if may_be_resend && error.status.is_client_error() && trail.record.repeats.is_none() =>
         {
-            let authority = Authority::of(caller, Privilege::Writer);
+            let authority = Authority::of(caller, Privilege::Writer).noted_in(trail);
             let answer = Box::pin(gateway.ownership.answer_resend(&resend, snapshot, &authority, arrived, trail)).await;
             Ok(match answer.unwrap_or(Err(error))?.body {
                 Some(body) => json_response(StatusCode::OK, body.to_chunks()),

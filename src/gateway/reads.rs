@@ -44,7 +44,11 @@ impl<'a> Exchange<'a> {
             if let Some(served) =
                 self.gateway.ownership.read(self.snapshot, target.place(), target.authority(), build).await?
             {
-                (self.trail.record.remote, self.trail.record.table_id) = (Some(served.remote.clone()), served.table_id);
+                let record = &mut self.trail.record;
+                (record.remote, record.table_id) = (Some(served.remote.clone()), served.table_id);
+                if let Some(place) = &served.elsewhere {
+                    record.place = Some(place.clone());
+                }
                 return Ok(served);
             }
             *target = self.resolve_route()?;

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::Exchange;
+use crate::audit::Touched;
 use crate::auth::Standing;
 use crate::federation::Place;
 use crate::protocol::{ApiError, Name, Namespace, Result, Role, Subject};
@@ -43,6 +44,7 @@ impl<'a> Exchange<'a> {
     pub(super) fn resolve(&mut self, role: Role, namespace: &Namespace, name: &Name) -> Result<Target<'a>> {
         let (place, standing) = self.locate(namespace, Some(name));
         let subject = self.route.operation.subject();
+        self.note(namespace, Some(name), place.as_ref(), standing, role);
         if !standing.permits(role) {
             if standing.denied_by(role).is_none() && self.is_probe_of_readable_table(namespace) {
                 return Err(subject.missing(namespace.qualify(name)));
@@ -66,6 +68,7 @@ impl<'a> Exchange<'a> {
     /// A namespace on which the caller has `role`. `None` if no mount holds it.
     pub(super) fn resolve_namespace(&mut self, role: Role, namespace: &Namespace) -> Result<Option<Target<'a>>> {
         let (place, standing) = self.locate(namespace, None);
+        self.note(namespace, None, place.as_ref(), standing, role);
         // To find one table, an engine must see the namespaces that lead to it.
         if !(standing.permits(role) || role == Role::Read && standing.is_visible()) {
             return Err(self.refusal(standing, role, &namespace.to_string()));
@@ -73,11 +76,37 @@ impl<'a> Exchange<'a> {
         Ok(self.target(place, standing))
     }
 
+    /// Of several names in a request, the grant on record is that of the first, or the one that refuses.
+    fn note(
+        &mut self,
+        namespace: &Namespace,
+        name: Option<&Name>,
+        place: Option<&Place>,
+        standing: Standing<'_>,
+        role: Role,
+    ) {
+        let record = &mut self.trail.record;
+        let is_first = record.place.is_none() && record.grant.is_none();
+        if is_first || !standing.permits(role) {
+            record.grant = standing.decided_by(role);
+        }
+        let is_this = |touched: &&mut Touched| touched.namespace == *namespace && Some(&touched.table) == name;
+        match record.also.last_mut().filter(|_| !is_first).filter(is_this) {
+            Some(touched) => touched.place = place.cloned(),
+            None if is_first => record.place = place.cloned(),
+            None => {}
+        }
+    }
+
     fn target(&mut self, place: Option<Place>, standing: Standing<'_>) -> Option<Target<'a>> {
         let place = place?;
         let remote = self.snapshot.remotes.get(&place.remote)?;
         self.trail.record.remote.get_or_insert_with(|| remote.name.clone());
-        Some(Target { remote, place, authority: Authority::of(self.caller, Privilege::of(standing)) })
+        Some(Target {
+            remote,
+            place,
+            authority: Authority::of(self.caller, Privilege::of(standing)).noted_in(self.trail),
+        })
     }
 
     fn refusal(&self, standing: Standing<'_>, role: Role, dotted: &str) -> ApiError {

@@ -7,6 +7,7 @@ use http::HeaderMap;
 use tokio_util::task::TaskTracker;
 
 use super::listings::ListingCache;
+use super::origin::{TrustedProxies, engine_of};
 use super::vending::VendingCaches;
 use crate::audit::{Log, Trail};
 use crate::auth::{Access, Authenticator, Standing, Throttle};
@@ -19,6 +20,8 @@ use crate::settings::SettingsStore;
 use crate::snapshot::{Snapshot, Snapshots};
 use crate::store::Store;
 use crate::vending::Minters;
+use http::request::Parts;
+use tokio_util::sync::CancellationToken;
 
 pub struct Gateway {
     pub authenticator: Authenticator,
@@ -28,16 +31,44 @@ pub struct Gateway {
     pub writes: TaskTracker,
     pub(super) listings: ListingCache,
     pub(super) throttle: Throttle,
-    pub(super) minters: Minters,
+    pub(super) minters: Arc<Minters>,
+    pub(super) proxies: TrustedProxies,
+    /// Cancelled at shutdown, which ends replies that would go on for ever.
+    pub stopping: CancellationToken,
     pub(super) vending: VendingCaches,
     snapshots: Arc<Snapshots>,
 }
 
 impl Gateway {
-    pub fn new(snapshots: Arc<Snapshots>, ownership: Arc<Ownership>, authenticator: Authenticator, log: Log) -> Self {
-        let (writes, listings, throttle, vending) = Default::default();
-        let minters = Minters::new(snapshots.shared.outbound.clone());
-        Self { authenticator, log, ownership, writes, listings, throttle, minters, vending, snapshots }
+    pub fn new(
+        snapshots: Arc<Snapshots>,
+        ownership: Arc<Ownership>,
+        authenticator: Authenticator,
+        log: Log,
+        minters: Arc<Minters>,
+        proxies: TrustedProxies,
+    ) -> Self {
+        let (writes, listings, throttle, vending, stopping) = Default::default();
+        Self {
+            authenticator,
+            log,
+            ownership,
+            writes,
+            listings,
+            throttle,
+            minters,
+            proxies,
+            stopping,
+            vending,
+            snapshots,
+        }
+    }
+
+    /// Starts the record of a request, with where it comes from.
+    pub async fn begin(&self, request: &Parts) -> Result<Trail> {
+        let mut trail = self.log.begin().await?;
+        (trail.record.source, trail.record.engine) = (self.proxies.source_of(request), engine_of(&request.headers));
+        Ok(trail)
     }
 
     pub fn settings(&self) -> &SettingsStore {
@@ -75,7 +106,7 @@ impl Gateway {
     ) -> Standing<'a> {
         let routes = &self.ownership.routes;
         let canonical =
-            place.filter(|_| access.has_denies() && !routes.is_empty()).map(|place| snapshot.canonical(place));
+            place.filter(|_| access.is_restricted() && !routes.is_empty()).map(|place| snapshot.canonical(place));
         let known = canonical.and_then(|place| Some((routes.at(&place)?, place)));
         let joined = known.iter().flat_map(|(table, place)| table.places_joined_with(place));
         access.standing(catalog, namespace, name, place.into_iter().chain(joined))

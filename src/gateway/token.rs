@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
 
-use axum::extract::Request;
+use axum::body::Body;
 use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -29,12 +29,11 @@ struct TokenCall<'a> {
     form: HashMap<Cow<'a, str>, Cow<'a, str>>,
 }
 
-pub(super) async fn issue(gateway: &Gateway, request: Request, trail: &mut Trail) -> Result<Response> {
-    let (request, body) = request.into_parts();
+pub(super) async fn issue(gateway: &Gateway, request: &Parts, body: Body, trail: &mut Trail) -> Result<Response> {
     let body = read_request_body(body, MAX_FORM_BYTES).await?;
     let form = form_urlencoded::parse(&body).collect();
-    let call = TokenCall { gateway, settings: &gateway.settings().current(), request: &request, form };
-    let client = call.log_in().await?;
+    let call = TokenCall { gateway, settings: &gateway.settings().current(), request, form };
+    let client = call.log_in(trail).await?;
     let issued = match call.field("grant_type") {
         Some("client_credentials") => {
             client.ok_or_else(|| invalid_client("Send client_id and client_secret, in the form or as Basic"))?
@@ -66,7 +65,7 @@ impl TokenCall<'_> {
     }
 
     /// A token for the client, if the request has client credentials.
-    async fn log_in(&self) -> Result<Option<IssuedToken>> {
+    async fn log_in(&self, trail: &mut Trail) -> Result<Option<IssuedToken>> {
         let in_form =
             || Some((self.field("client_id").unwrap_or_default().to_owned(), self.field("client_secret")?.to_owned()));
         let Some((id, secret)) = in_form().or_else(|| basic_credentials(&self.request.headers)) else {
@@ -80,10 +79,14 @@ impl TokenCall<'_> {
                 .find_map(|secret| self.gateway.authenticator.log_in(&id, secret, self.settings))
         };
 
-        let source = self.request.extensions.get().copied().unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
+        let source = self.gateway.proxies.source_of(self.request).unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
         let client = self.settings.find::<Client>(&id).map_or("", |client| &client.name);
-        let issued = self.gateway.throttle.attempt(source, client, &unescaped, check).await?;
-        issued
+        let issued = self.gateway.throttle.attempt(source, client, &unescaped, check).await;
+        // An id that is no client's stays out of the log, since it may be a secret in the wrong field.
+        if !client.is_empty() && !matches!(issued, Ok(Some(_))) {
+            trail.record.attempted_as = Some(format!("client:{client}"));
+        }
+        issued?
             .ok_or_else(|| invalid_client("The client id or secret is wrong; an engine's credential is <id>:<secret>"))?
             .map(Some)
     }

@@ -13,6 +13,7 @@ use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 use super::Exchange;
+use super::origin::CLIENT_VERSION;
 use super::resolve::Target;
 use super::scope::{Claim, Scope};
 use super::signer::{Signer, SignerKeys};
@@ -297,7 +298,7 @@ impl Exchange<'_> {
         };
         self.record_credential(&credentials[0].note).await?;
         // These releases drop the keys that they are given for such an endpoint, and then call it without a login.
-        let client = self.headers.get("x-client-version").map(HeaderValue::as_bytes).unwrap_or_default();
+        let client = self.headers.get(CLIENT_VERSION).map(HeaderValue::as_bytes).unwrap_or_default();
         let can_refresh =
             !["Apache Iceberg 1.7.", "Apache Iceberg 1.8."].iter().any(|old| client.starts_with(old.as_bytes()));
         // Without a ticket, the refresh would find no table.

@@ -203,7 +203,7 @@ impl Exchange<'_> {
         if record.table.is_none() {
             (record.namespace, record.table) = (Some(namespace.clone()), Some(table.clone()));
         } else {
-            record.also.push(Touched { namespace: namespace.clone(), table: table.clone() });
+            record.also.push(Touched::new(namespace.clone(), table.clone(), None));
         }
         Ok((namespace, table))
     }

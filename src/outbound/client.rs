@@ -8,12 +8,24 @@ use http::header::{ETAG, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue};
 
 use super::{Fault, FaultKind};
+use crate::protocol::REQUEST_ID;
 use crate::protocol::{BodyError, Reply, read_body};
 use crate::settings::Policy;
+use http::HeaderName;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Under the 60 s of most load balancers, so that a write rarely meets a connection that is being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(25);
+
+/// The vendors' own come first, since a proxy may only echo the gateway's `X-Request-Id`.
+static REQUEST_ID_HEADERS: [HeaderName; 5] = [
+    HeaderName::from_static("x-amzn-requestid"),
+    HeaderName::from_static("x-amz-request-id"),
+    HeaderName::from_static("x-ms-request-id"),
+    HeaderName::from_static("polaris-request-id"),
+    REQUEST_ID,
+];
+const MAX_REQUEST_ID_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub struct HttpClient {
@@ -51,8 +63,18 @@ impl HttpClient {
             ),
         })?;
         let etag = parts.headers.get(ETAG).cloned();
-        Ok(Reply { etag, retry_after_seconds: retry_after(&parts.headers), ..Reply::new(parts.status, body) })
+        Ok(Reply {
+            etag,
+            retry_after_seconds: retry_after(&parts.headers),
+            request_id: request_id(&parts.headers),
+            ..Reply::new(parts.status, body)
+        })
     }
+}
+
+fn request_id(headers: &HeaderMap) -> Option<String> {
+    let id = REQUEST_ID_HEADERS.iter().find_map(|name| headers.get(name))?;
+    id.to_str().ok().filter(|id| id.len() <= MAX_REQUEST_ID_BYTES).map(str::to_owned)
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<u32> {

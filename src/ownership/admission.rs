@@ -13,7 +13,8 @@ use super::table::{Entry, Part};
 use super::{Ownership, Table, Write};
 use crate::federation::Place;
 use crate::protocol::{ApiError, Call, Object, Operation, Result, Role, Subject};
-use crate::remote::Remote;
+use crate::remote::{Answer, Remote};
+use arc_swap::ArcSwapOption;
 
 pub(super) struct Decision {
     pub(super) remote: Arc<Remote>,
@@ -23,6 +24,8 @@ pub(super) struct Decision {
     pub(super) tables: Vec<Table>,
     /// A former owner's entry, which goes once the table has.
     pub(super) leftover: Option<Place>,
+    /// The table as it was last loaded for this decision.
+    pub(super) shown: Option<Answer>,
 }
 
 /// Why there is no decision.
@@ -44,6 +47,7 @@ pub(super) struct Admission<'a> {
     pub(super) ownership: &'a Ownership,
     pub(super) write: &'a Write<'a>,
     pub(super) inquiry: Inquiry<'a>,
+    pub(super) shown: ArcSwapOption<Answer>,
 }
 
 impl Admission<'_> {
@@ -64,7 +68,8 @@ impl Admission<'_> {
             }
             _ => self.as_asked(Purpose::Other, None),
         };
-        self.refuse_denied(decision?, &places)
+        let shown = self.shown.swap(None).map(Arc::unwrap_or_clone);
+        self.refuse_denied(Decision { shown, ..decision? }, &places)
     }
 
     fn writable(&self, place: &Place) -> Result<Arc<Remote>> {
@@ -74,7 +79,7 @@ impl Admission<'_> {
 
     fn as_asked(&self, purpose: Purpose, table: Option<Table>) -> Decided<Decision> {
         let (remote, call) = (self.writable(&self.write.places[0])?, Some(self.write.call.clone()));
-        Ok(Decision { remote, call, purpose, tables: table.into_iter().collect(), leftover: None })
+        Ok(Decision { remote, call, purpose, tables: table.into_iter().collect(), leftover: None, shown: None })
     }
 
     /// The table that the registry has under a name, once no move holds it.
@@ -117,6 +122,7 @@ impl Admission<'_> {
             Err(_) if self.registered(place).await? != known => return Err(Obstacle::Wait),
             observed => observed?,
         };
+        self.shown.store(observed.shown.clone().ok().map(Arc::new));
         match (self.registered(place).await?, observed.shown) {
             (Some(table), _) if table.is_orphaned() => Ok(table),
             (Some(table), Err(_)) if known.is_some_and(|known| known.version != table.version) => Err(Obstacle::Wait),
@@ -186,7 +192,14 @@ impl Admission<'_> {
             bodies.swap_remove(0)
         };
         let remote = self.writable(&changes[0].place)?;
-        Ok(Decision { remote, call: Some(call), purpose: Purpose::Commit(changes), tables, leftover: None })
+        Ok(Decision {
+            remote,
+            call: Some(call),
+            purpose: Purpose::Commit(changes),
+            tables,
+            leftover: None,
+            shown: None,
+        })
     }
 
     /// The table to lock, and unless the commit creates one, the table at its owner.
@@ -268,7 +281,14 @@ impl Admission<'_> {
             call.route = serving.route(call.route.operation);
         }
         let purpose = Purpose::Remove { table: Known::new(&table, &serving) };
-        Ok(Decision { remote: self.writable(&serving)?, call: Some(call), purpose, tables: vec![table], leftover })
+        Ok(Decision {
+            remote: self.writable(&serving)?,
+            call: Some(call),
+            purpose,
+            tables: vec![table],
+            leftover,
+            shown: None,
+        })
     }
 
     /// Under a former name, only that name changes.
@@ -283,7 +303,14 @@ impl Admission<'_> {
             (self.require_free(to).await?, None)
         };
         let purpose = Purpose::Rename { table: Known::new(&table, from), entry };
-        Ok(Decision { remote, call, purpose, tables: [table].into_iter().chain(occupant).collect(), leftover: None })
+        Ok(Decision {
+            remote,
+            call,
+            purpose,
+            tables: [table].into_iter().chain(occupant).collect(),
+            leftover: None,
+            shown: None,
+        })
     }
 
     async fn require_free(&self, place: &Place) -> Result<Arc<Remote>> {

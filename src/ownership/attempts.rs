@@ -53,6 +53,7 @@ impl Resend {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Attempt {
     pub(super) id: Uuid,
     pub(super) intent: Intent,
@@ -61,7 +62,7 @@ pub(super) struct Attempt {
     pub(super) is_open: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Intent {
     pub(super) body_digest: String,
@@ -71,7 +72,7 @@ pub(super) struct Intent {
 }
 
 /// What a write is meant to do, as far as settling it and the registry need to know.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(super) enum Purpose {
     Commit(Vec<Change>),
@@ -100,7 +101,7 @@ pub(super) struct Known {
     pub(super) place: Place,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Change {
     pub(super) place: Place,
     /// `None` for a commit that creates it.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::attempts::{self, Attempt, Outcome};
@@ -14,6 +14,7 @@ use super::observe::Inquiry;
 use super::write::SENT_WITHIN;
 use super::{Move, Ownership, Survey, Work};
 use crate::remote::Authority;
+use crate::store::repeat;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(250);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -24,19 +25,6 @@ const SETTLED_WITHIN: Duration = Duration::from_mins(5);
 const GIVEN_UP_AFTER: Duration = Duration::from_mins(30);
 const LOOKS_AT_ONCE: u16 = 64;
 const JOBS_AT_ONCE: usize = 16;
-
-/// Runs `step` for ever, and logs only the first of a run of failures.
-async fn repeat<F: Future<Output = sqlx::Result<()>>>(what: &str, interval: Duration, step: impl Fn() -> F) {
-    let mut was_failing = false;
-    loop {
-        sleep(interval).await;
-        let result = step().await;
-        if let (Err(cause), false) = (&result, was_failing) {
-            tracing::error!(%cause, "cannot {what}");
-        }
-        was_failing = result.is_err();
-    }
-}
 
 impl Ownership {
     /// Ends soon after `stop`, with the jobs left for another replica. A zero `survey_interval` plans no surveys.
@@ -100,14 +88,13 @@ impl Ownership {
     /// One look, as the gateway.
     pub(super) async fn settle_late(&self, mut attempt: Attempt) {
         let snapshot = self.snapshots.current();
-        let looked =
-            self.look_and_conclude(&mut attempt, Inquiry::new(&snapshot, &Authority::GATEWAY, "settle"), true).await;
+        let looked = self.look_and_conclude(&mut attempt, Inquiry::new(&snapshot, &Authority::GATEWAY, "settle")).await;
         let remote = attempt.intent.record.remote.as_ref().and_then(|name| snapshot.remotes.get(name));
         let can_be_asked = remote.is_some_and(|remote| remote.is_called_as_service(&Authority::GATEWAY));
         let limit = if looked.is_err() && can_be_asked { GIVEN_UP_AFTER } else { SETTLED_WITHIN };
         if attempt.is_open && attempt.age() > limit.max(remote.map_or(limit, |remote| remote.timeout())) {
             attempt.set_concluded(Outcome::Unknown);
-            let _ = self.store_outcome(&attempt, None, true).await;
+            let _ = self.store_outcome(&mut attempt, None).await;
         }
     }
 }

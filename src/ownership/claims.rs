@@ -2,13 +2,12 @@
 
 use futures_util::future::join_all;
 use http::StatusCode;
-use serde_json::json;
 use uuid::Uuid;
 
 use super::observe::{Inquiry, identity_of};
 use super::table::{Entry, Part};
-use super::{Ownership, Table, TableReport};
-use crate::audit::{SettingChange, Trail};
+use super::{Ownership, Table};
+use crate::audit::Trail;
 use crate::federation::Place;
 use crate::protocol::{ApiError, Result};
 use crate::remote::Authority;
@@ -36,6 +35,7 @@ impl Ownership {
         let mut edit = self.registry.edit().await?;
         let mut table = edit.get(id).await?.unwrap_or(table);
         if table.claim(place, &inquiry.snapshot.settings) {
+            edit.cause.0 = inquiry.authority.caller.as_ref().map(|caller| caller.principal.clone());
             edit.save(&mut table).await?;
             edit.commit().await?;
         }
@@ -168,15 +168,9 @@ impl Ownership {
             }
         }
         edit.save(&mut table).await?;
-        trail.record.table_id = Some(table.id);
-        trail.record.change = Some(Box::new(change_of(before, &table)));
+        edit.describe_in(&mut trail.record, before, &table);
         trail.record_within(&mut edit.transaction, status).await?;
         edit.commit().await?;
         Ok(table)
     }
-}
-
-pub(super) fn change_of(before: &Table, after: &Table) -> SettingChange {
-    let [old, new] = [before, after].map(|table| json!(TableReport::from(table)));
-    SettingChange { resource: format!("tables/{}", after.id), before: old, after: new }
 }

@@ -43,7 +43,7 @@ enum State {
     Dropped,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(PartialEq, Serialize, ToSchema)]
 pub(super) struct Conflict {
     problem: String,
     command: String,

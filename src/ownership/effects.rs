@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::audit::Versions;
 use crate::protocol::{Object, normal_location};
+
+const MAX_BRANCH_CHARS: usize = 1024;
 
 /// The requirements and updates of one table's commit.
 #[derive(Default, Deserialize)]
@@ -121,6 +124,37 @@ impl Commit {
 
     pub(super) fn new_location(&self) -> Option<String> {
         self.actions("set-location").next_back()?["location"].as_str().map(normal_location)
+    }
+
+    /// The snapshots between which it moves `main`, or else another branch or tag, or the one that it only adds.
+    pub(super) fn versions(&self) -> Option<Versions> {
+        let moves = || self.actions("set-snapshot-ref").chain(self.actions("remove-snapshot-ref"));
+        let Some(moved) = moves().rfind(|update| update["ref-name"] == "main").or_else(|| moves().next_back()) else {
+            let staged = &self.actions("add-snapshot").next_back()?["snapshot"];
+            let [snapshot_before, snapshot_after] =
+                ["parent-snapshot-id", "snapshot-id"].map(|key| staged[key].as_i64());
+            return Some(Versions {
+                branch: Some(String::new()),
+                snapshot_before,
+                snapshot_after,
+                ..Versions::default()
+            });
+        };
+        let asserts_it =
+            |required: &&Value| required["type"] == "assert-ref-snapshot-id" && required["ref"] == moved["ref-name"];
+        let before = match self.requirements.iter().find(asserts_it) {
+            Some(required) => required["snapshot-id"].as_i64(),
+            None => {
+                self.actions("add-snapshot").next().and_then(|added| added["snapshot"]["parent-snapshot-id"].as_i64())
+            }
+        };
+        let branch = moved["ref-name"].as_str().filter(|name| *name != "main");
+        Some(Versions {
+            branch: branch.map(|name| name.chars().take(MAX_BRANCH_CHARS).collect()),
+            snapshot_before: before.filter(|id| *id != -1),
+            snapshot_after: moved["snapshot-id"].as_i64(),
+            ..Versions::default()
+        })
     }
 
     pub(super) fn has_a_snapshot_in(&self, table: &Metadata) -> bool {

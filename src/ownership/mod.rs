@@ -6,6 +6,7 @@ mod background;
 mod claims;
 mod conflicts;
 mod effects;
+mod history;
 mod jobs;
 mod lineage;
 mod locations;
@@ -19,6 +20,7 @@ mod settle;
 mod sightings;
 mod survey;
 mod table;
+mod versions;
 mod write;
 
 use std::sync::Arc;
@@ -32,6 +34,7 @@ use uuid::Uuid;
 pub use admission::refuse_spanning;
 pub use attempts::{KEY_LIFETIME, Resend};
 pub use conflicts::TableReport;
+pub use history::{CHANGE_OPERATION, PlacesOnRecord};
 pub use jobs::{Job, Work};
 pub use moves::{Move, MovePlan, MoveRequest};
 pub use read::Served;
@@ -45,7 +48,7 @@ pub use write::Write;
 
 use crate::remote::Answer;
 use crate::snapshot::Snapshots;
-use crate::store::{ByteCache, Store, byte_cache};
+use crate::store::{ByteCache, Store, byte_cache, millis, now_millis};
 
 const MAX_KEPT_REPLY_BYTES: u64 = 16 << 20;
 const ENTRIES_KEPT: usize = 10_000;
@@ -87,6 +90,11 @@ impl Ownership {
             started_at: now_millis(),
         }))
     }
+
+    /// Whether the write of this request may yet turn out to have happened.
+    pub async fn is_being_settled(&self, request_id: Uuid) -> sqlx::Result<bool> {
+        Ok(attempts::get(&self.store, request_id).await?.is_some_and(|attempt| attempt.is_open))
+    }
 }
 
 /// The waits between the tries of something that may come right at any moment.
@@ -110,14 +118,6 @@ impl Backoff {
         }
         is_in_time
     }
-}
-
-fn now_millis() -> i64 {
-    jiff::Timestamp::now().as_millisecond()
-}
-
-fn millis(span: Duration) -> i64 {
-    span.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 /// Reads a JSON column.

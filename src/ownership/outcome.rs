@@ -4,44 +4,44 @@ use super::Ownership;
 use super::attempts::{Attempt, Outcome, Purpose};
 use super::registry::Edit;
 use super::table::{Entry, Part};
+use crate::audit;
 use crate::federation::Place;
 use crate::protocol::Identity;
 use crate::settings::Settings;
+use crate::store::Tx;
 
 impl Ownership {
     /// A failure is logged here and changes no answer: the attempt stays open, and is settled later.
     ///
-    /// `identity` is from the write's reply. `is_late` says that the request's own record may not tell the outcome.
-    pub(super) async fn store_outcome(
-        &self,
-        attempt: &Attempt,
-        identity: Option<&Identity>,
-        is_late: bool,
-    ) -> sqlx::Result<()> {
-        let stored = self.try_store_outcome(attempt, identity, is_late).await;
+    /// `identity` is from the write's reply.
+    pub(super) async fn store_outcome(&self, attempt: &mut Attempt, identity: Option<&Identity>) -> sqlx::Result<()> {
+        let stored = self.try_store_outcome(attempt, identity).await;
         stored.inspect_err(
             |cause| tracing::error!(%cause, request_id = %attempt.id, "cannot store the outcome of a write"),
         )
     }
 
-    async fn try_store_outcome(
-        &self,
-        attempt: &Attempt,
-        identity: Option<&Identity>,
-        is_late: bool,
-    ) -> sqlx::Result<()> {
-        let has_landed = matches!(attempt.outcome, Outcome::Landed(_));
-        if !has_landed || !is_late && !attempt.intent.purpose.changes_registry(identity) {
+    async fn try_store_outcome(&self, attempt: &mut Attempt, identity: Option<&Identity>) -> sqlx::Result<()> {
+        if !matches!(attempt.outcome, Outcome::Landed(_)) || !attempt.intent.purpose.changes_registry(identity) {
             let mut transaction = self.store.begin().await?;
-            attempt.update(&mut transaction).await?;
+            if attempt.update(&mut transaction).await? {
+                record_outcome(attempt, &mut transaction).await?;
+            }
             return transaction.commit().await;
         }
         let mut edit = self.registry.edit().await?;
         if attempt.update(&mut edit.transaction).await? {
             self.follow_write(&mut edit, &attempt.intent.purpose, identity).await?;
-            if is_late {
-                attempt.intent.record.clone().settled().store_within(&mut edit.transaction).await?;
+            let snapshot = self.snapshots.current();
+            // A new table has its id only now.
+            let unknown = attempt.intent.record.tables_mut().filter(|(_, id, _)| id.is_none());
+            let unknown: Vec<_> =
+                unknown.filter_map(|(place, id, _)| Some((snapshot.canonical(place.as_ref()?), id))).collect();
+            for (place, id) in unknown {
+                *id = edit.at(&place).await?.map(|table| table.id);
             }
+            record_outcome(attempt, &mut edit.transaction).await?;
+            edit.caused_by(&attempt.intent.record);
         }
         edit.commit().await
     }
@@ -102,4 +102,15 @@ impl Ownership {
             _ => Ok(()),
         }
     }
+}
+
+/// The request's own conclusion says the same, and then this is left out of the log. But that is only queued, and
+/// the gateway may die first.
+async fn record_outcome(attempt: &Attempt, transaction: &mut Tx) -> sqlx::Result<()> {
+    let outcome = match attempt.outcome {
+        Outcome::Landed(_) => audit::Outcome::Ok,
+        Outcome::Refused(_) => audit::Outcome::Failed,
+        Outcome::Sent | Outcome::Unknown | Outcome::Conflicted(_) | Outcome::Void => return Ok(()),
+    };
+    attempt.intent.record.clone().settled(outcome).store_within(transaction).await
 }

@@ -23,6 +23,8 @@ pub struct Served {
     pub answer: Answer,
     /// Where the answer came from.
     pub remote: Arc<str>,
+    /// The place that served it, if that is not the one that was named.
+    pub elsewhere: Option<Place>,
     pub table_id: Option<Uuid>,
     pub owner: Option<Place>,
 }
@@ -137,7 +139,9 @@ impl Ownership {
                     let _ = self.observe(place, inquiry).await;
                 }
                 let Sighted { id, owner } = Sighted::of(table, named);
-                return served.map(|served| Some(Served { table_id: id, owner, ..served }));
+                return served.map(|served| {
+                    Some(Served { table_id: id, owner, elsewhere: (place != named).then(|| place.clone()), ..served })
+                });
             }
         }
         match self.observe(place, inquiry).await {
@@ -177,5 +181,5 @@ impl Ownership {
 
 async fn send(remote: &Remote, call: Call, authority: &Authority) -> Result<Served> {
     let answer = remote.call(call, authority).await?;
-    Ok(Served { answer, remote: remote.name.clone(), table_id: None, owner: None })
+    Ok(Served { answer, remote: remote.name.clone(), elsewhere: None, table_id: None, owner: None })
 }

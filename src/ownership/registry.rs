@@ -5,13 +5,16 @@ use std::sync::Arc;
 use sqlx::{AnyExecutor, AssertSqlSafe};
 use uuid::Uuid;
 
+use super::history::{self, CHANGE_OPERATION};
 use super::locations::{location_key, uuid_key};
 use super::table::{Entry, Part};
 use super::{Routes, Table, from_column, to_column};
+use crate::audit::Record;
 use crate::federation::Place;
 use crate::protocol::{Identity, Namespace};
 use crate::settings::Settings;
 use crate::store::{Store, Tx, index_key};
+use indexmap::IndexMap;
 
 pub struct Registry {
     pub(super) store: Store,
@@ -24,6 +27,10 @@ pub(super) struct Edit<'a> {
     pub(super) transaction: Tx,
     revision: i64,
     changes_routes: bool,
+    /// Each table before and after, for the log. One that this edit has found has no before.
+    changes: IndexMap<Uuid, (Option<Table>, Table)>,
+    /// Whom the changes are recorded for, and as which operation.
+    pub(super) cause: (Option<Arc<str>>, &'static str),
 }
 
 /// Which tables a listing holds.
@@ -71,7 +78,7 @@ impl Registry {
         find(self.store.reader(), BY_ID, [id.to_string()]).await
     }
 
-    pub(super) async fn at(&self, place: &Place) -> sqlx::Result<Option<Table>> {
+    pub async fn at(&self, place: &Place) -> sqlx::Result<Option<Table>> {
         find(self.store.reader(), BY_PLACE, keys(place)).await
     }
 
@@ -114,7 +121,14 @@ impl Registry {
         let mut transaction = self.store.begin().await?;
         let raise = sqlx::query_scalar("UPDATE registry_revision SET revision = revision + 1 RETURNING revision");
         let revision = raise.fetch_one(&mut *transaction).await?;
-        Ok(Edit { registry: self, transaction, revision, changes_routes: false })
+        Ok(Edit {
+            registry: self,
+            transaction,
+            revision,
+            changes_routes: false,
+            changes: IndexMap::new(),
+            cause: (None, CHANGE_OPERATION),
+        })
     }
 }
 
@@ -185,8 +199,9 @@ impl Edit<'_> {
         let had = |place: &Place| before.as_ref().is_some_and(|before| before.entry(place).is_some());
         for Entry { place, .. } in table.places.iter().filter(|entry| !had(&entry.place)) {
             if let Some(mut other) = self.at(place).await? {
+                let had_it = other.clone();
                 other.remove(place);
-                self.write_row(&mut other, true).await?;
+                self.write_row(&mut other, Some(had_it)).await?;
             }
             let insert =
                 "INSERT INTO registry_places (remote, namespace_key, name_key, table_id) VALUES ($1, $2, $3, $4)
@@ -210,11 +225,12 @@ impl Edit<'_> {
                 self.run(insert, [location_key(further), format!(" {}", table.id), table.id.to_string()]).await?;
             }
         }
-        self.write_row(table, before.is_some_and(|before| before.is_routed())).await
+        self.write_row(table, before).await
     }
 
-    async fn write_row(&mut self, table: &mut Table, was_routed: bool) -> sqlx::Result<()> {
-        let is_routed = was_routed || table.is_routed();
+    async fn write_row(&mut self, table: &mut Table, before: Option<Table>) -> sqlx::Result<()> {
+        let is_routed = before.as_ref().is_some_and(Table::is_routed) || table.is_routed();
+        self.changes.entry(table.id).or_insert_with(|| (before, table.clone())).1.clone_from(table);
         self.changes_routes |= is_routed;
         table.version = self.revision;
         sqlx::query(
@@ -240,8 +256,28 @@ impl Edit<'_> {
         query.execute(&mut *self.transaction).await.map(drop)
     }
 
+    pub(super) fn caused_by(&mut self, write: &Record) {
+        self.cause.0.clone_from(&write.principal);
+    }
+
+    /// Puts the table's change on a request's own record, in place of one for itself.
+    pub(super) fn describe_in(&mut self, record: &mut Record, before: &Table, after: &Table) {
+        self.changes.shift_remove(&after.id);
+        history::describe(record, before, after);
+    }
+
     /// The change is in force on this replica when this returns.
-    pub(super) async fn commit(self) -> sqlx::Result<()> {
+    pub(super) async fn commit(mut self) -> sqlx::Result<()> {
+        for (before, after) in std::mem::take(&mut self.changes).into_values() {
+            // A table's first place is no news, since the request that found it has a record.
+            let before =
+                before.or_else(|| (after.places.len() > 1).then(|| Table { places: Vec::new(), ..after.clone() }));
+            if let Some(before) = before.filter(|before| history::is_notable(before, &after)) {
+                let mut record = Record::of_job(self.cause.0.clone(), self.cause.1);
+                history::describe(&mut record, &before, &after);
+                record.store_within(&mut self.transaction).await?;
+            }
+        }
         self.transaction.commit().await?;
         if self.changes_routes
             && let Err(cause) = self.registry.routes.follow().await

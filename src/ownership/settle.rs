@@ -115,7 +115,6 @@ impl Ownership {
         &self,
         attempt: &mut Attempt,
         inquiry: Inquiry<'_>,
-        is_late: bool,
     ) -> Result<Option<Answer>> {
         let (outcome, answer) = match (self.look(attempt, inquiry).await?, &attempt.outcome) {
             (Finding::Landed(answer), _) => (Outcome::Landed(None), answer),
@@ -127,7 +126,7 @@ impl Ownership {
         };
         let identity = answer.as_ref().and_then(|answer| answer.identity.as_deref());
         attempt.set_concluded(outcome);
-        let _ = self.store_outcome(attempt, identity, is_late).await;
+        let _ = self.store_outcome(attempt, identity).await;
         Ok(answer)
     }
 
@@ -152,7 +151,7 @@ impl Ownership {
                 return None;
             }
             // An owner that does not answer gets twice the time of one that answers without the write.
-            let wait = match timeout_at(deadline, self.look_and_conclude(attempt, inquiry, !is_own)).await {
+            let wait = match timeout_at(deadline, self.look_and_conclude(attempt, inquiry)).await {
                 Ok(Ok(answer)) if !attempt.is_open => return answer,
                 Ok(Ok(_)) if !may_be_answered => patience / 2,
                 _ => patience,
@@ -164,19 +163,19 @@ impl Ownership {
     }
 
     /// For the request that sent the write and got `error`.
-    pub(super) async fn settle_own(&self, mut attempt: Attempt, error: ApiError, write: &Write<'_>) -> Result<Answer> {
+    pub(super) async fn settle_own(&self, attempt: &mut Attempt, error: ApiError, write: &Write<'_>) -> Result<Answer> {
         let (inquiry, call, arrived) =
             (Inquiry::new(write.snapshot, write.authority, "settle"), &write.call, write.arrived);
-        let found = self.settle(&mut attempt, inquiry, arrived, true).await;
+        let found = self.settle(attempt, inquiry, arrived, true).await;
         match &attempt.outcome {
             Outcome::Landed(_) => {
-                return self.success(&attempt, write.resend.operation, found, Some(call), inquiry, arrived).await;
+                return self.success(attempt, write.resend.operation, found, Some(call), inquiry, arrived).await;
             }
             Outcome::Refused(_) => return Err(error),
             _ if !attempt.is_open => {}
             _ => {
                 attempt.is_open = attempt.intent.purpose.can_be_settled();
-                let _ = self.store_outcome(&attempt, None, false).await;
+                let _ = self.store_outcome(attempt, None).await;
             }
         }
         if error.is_state_unknown() {
@@ -230,6 +229,7 @@ impl Ownership {
         };
         (trail.record.repeats, trail.record.table_id) = (Some(first.id), first.intent.record.table_id);
         trail.record.remote.clone_from(&first.intent.record.remote);
+        trail.record.place.clone_from(&first.intent.record.place);
         Some(answer)
     }
 

@@ -11,12 +11,14 @@ use super::admission::{Admission, Decision, Obstacle};
 use super::attempts::{self, Attempt, Intent, Outcome, Purpose};
 use super::observe::Inquiry;
 use super::registry::lock_unchanged;
+use super::versions;
 use super::{Backoff, Ownership, Resend};
 use crate::audit::Trail;
 use crate::federation::Place;
 use crate::protocol::{ApiError, Call, Effect, Operation, Result, Shape};
 use crate::remote::{Answer, Authority, Failure};
 use crate::snapshot::Snapshot;
+use arc_swap::ArcSwapOption;
 
 /// All from the request's arrival. DuckDB gives up on a commit after 30 s and may then delete its files.
 const ADMITTED_WITHIN: Duration = Duration::from_secs(12);
@@ -51,7 +53,14 @@ impl Ownership {
         let mut backoff = Backoff::up_to(LONGEST_PAUSE);
         loop {
             match self.admit(&write, trail).await.map_err(ApiError::before_write)? {
-                Some(Admitted::New(admitted)) => return self.send(&write, admitted.0, admitted.1).await,
+                Some(Admitted::New(admitted)) => {
+                    let (mut attempt, decision) = *admitted;
+                    let result = self.send(&write, &mut attempt, decision).await;
+                    let known = attempt.intent.record;
+                    (trail.record.table_id, trail.record.versions, trail.record.also) =
+                        (known.table_id, known.versions, known.also);
+                    return result;
+                }
                 Some(Admitted::Repeat(first)) => {
                     let inquiry = Inquiry::new(write.snapshot, write.authority, "settle");
                     if let Some(answer) =
@@ -73,17 +82,16 @@ impl Ownership {
         if let Some(first) = attempts::repeated_by(&self.store, write.resend, write.arrived).await? {
             return Ok(Some(Admitted::Repeat(first.into())));
         }
-        let admission =
-            Admission { ownership: self, write, inquiry: Inquiry::new(write.snapshot, write.authority, "identify") };
+        let inquiry = Inquiry::new(write.snapshot, write.authority, "identify");
+        let admission = Admission { ownership: self, write, inquiry, shown: ArcSwapOption::empty() };
         let mut decision = match timeout_at(write.arrived + ADMITTED_WITHIN, admission.decide()).await {
             Ok(Ok(decision)) => decision,
             Ok(Err(Obstacle::Wait)) => return Ok(None),
             Ok(Err(Obstacle::Refusal(error))) => return Err(error),
             Err(_) => return Err(ApiError::unavailable("The remote did not say in time which table this is")),
         };
-        trail.record.remote = Some(decision.remote.name.clone());
-        trail.record.table_id =
-            decision.tables.first().filter(|_| decision.purpose.is_about_known_table()).map(|table| table.id);
+        versions::note_plan(&mut trail.record, &decision);
+        decision.remote.note_login(write.authority);
 
         let purpose = std::mem::replace(&mut decision.purpose, Purpose::Other);
         let intent = Intent {
@@ -121,12 +129,12 @@ impl Ownership {
         transaction.commit().await.map(|()| true)
     }
 
-    async fn send(self: &Arc<Self>, write: &Write<'_>, mut attempt: Attempt, decision: Decision) -> Result<Answer> {
+    async fn send(self: &Arc<Self>, write: &Write<'_>, attempt: &mut Attempt, decision: Decision) -> Result<Answer> {
         let (limit, remote) = (send_limit(&decision, write), &decision.remote);
         let inquiry = Inquiry::new(write.snapshot, write.authority, "settle");
         let Some(call) = decision.call else {
             attempt.set_concluded(Outcome::Landed(None));
-            let stored = self.store_outcome(&attempt, None, false).await;
+            let stored = self.store_outcome(attempt, None).await;
             return stored.map(|()| Answer::recalled(None)).map_err(|_| {
                 ApiError::state_unknown("The gateway's database failed; the table may or may not have been renamed")
             });
@@ -150,6 +158,9 @@ impl Ownership {
             }
         };
 
+        if let Ok(answer) = &result {
+            versions::note_reply(&mut attempt.intent.record, &attempt.intent.purpose, answer);
+        }
         let result = match (outcome, result) {
             (outcome @ (Outcome::Unknown | Outcome::Conflicted(_)), Err(error)) => {
                 attempt.outcome = outcome;
@@ -161,14 +172,14 @@ impl Ownership {
                     && !attempt.intent.purpose.changes_registry(answer.identity.as_deref()) =>
             {
                 attempt.set_concluded(outcome);
-                let ownership = self.clone();
-                write.tasks.spawn(async move { ownership.store_outcome(&attempt, None, false).await });
+                let (ownership, mut attempt) = (self.clone(), attempt.clone());
+                write.tasks.spawn(async move { ownership.store_outcome(&mut attempt, None).await });
                 Ok(answer)
             }
             (outcome, result) => {
                 let identity = result.as_ref().ok().and_then(|answer| answer.identity.as_deref());
                 attempt.set_concluded(outcome);
-                let _ = self.store_outcome(&attempt, identity, false).await;
+                let _ = self.store_outcome(attempt, identity).await;
                 result
             }
         };

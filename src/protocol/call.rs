@@ -66,6 +66,8 @@ pub struct Reply {
     pub status: StatusCode,
     pub etag: Option<HeaderValue>,
     pub retry_after_seconds: Option<u32>,
+    /// By which the other side's own log knows the call.
+    pub request_id: Option<String>,
     pub body: Bytes,
     /// For an error: the secrets that the request carried, which its text must not pass on.
     pub sent_secrets: Vec<String>,
@@ -73,6 +75,13 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(status: StatusCode, body: impl Into<Bytes>) -> Self {
-        Self { status, etag: None, retry_after_seconds: None, body: body.into(), sent_secrets: Vec::new() }
+        Self {
+            status,
+            etag: None,
+            retry_after_seconds: None,
+            request_id: None,
+            body: body.into(),
+            sent_secrets: Vec::new(),
+        }
     }
 }

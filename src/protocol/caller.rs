@@ -13,7 +13,7 @@ pub struct Caller {
     /// `client:<name>`, `user:<issuer>/<subject>` or `admin`.
     pub principal: Arc<str>,
     /// Each as `group:<issuer>/<name>`. A user's also hold `user:<issuer>/*`.
-    pub groups: Vec<String>,
+    pub groups: Arc<[String]>,
     /// From the issuer's name claim.
     pub name: Option<String>,
     /// The client on whose word alone this user is taken.
@@ -30,12 +30,12 @@ pub struct OutsideToken {
 }
 
 impl Caller {
-    fn new(principal: &str, groups: Vec<String>) -> Self {
+    fn new(principal: &str, groups: Arc<[String]>) -> Self {
         Self { principal: principal.into(), groups, name: None, actor: None, outside_token: None }
     }
 
     pub fn bootstrap_admin() -> Self {
-        Self::new(BOOTSTRAP_ADMIN, Vec::new())
+        Self::new(BOOTSTRAP_ADMIN, Arc::default())
     }
 
     pub fn client<'a>(name: &str, groups: impl Iterator<Item = &'a str>) -> Self {

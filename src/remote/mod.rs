@@ -20,9 +20,11 @@ pub use metadata_cache::MetadataCache;
 pub use profile::{Profile, Properties};
 use rest::Rest;
 
+use crate::audit::{RemoteCalls, Trail};
 use crate::auth::Standing;
 use crate::local::{LocalCatalog, Warehouse};
 use crate::outbound::{Fault, FaultKind, Outbound};
+use crate::protocol::PURPOSE;
 use crate::protocol::{ApiError, Call, Caller, Object, Operation, Result, Role};
 use crate::settings::{self, Kind, Settings, Span, Stored};
 use crate::store::Store;
@@ -64,14 +66,21 @@ pub struct Authority {
     pub privilege: Privilege,
     /// `None` for the gateway's own work, which needs a service login.
     pub caller: Option<Arc<Caller>>,
+    /// Where calls are noted for the request's record.
+    pub calls: Option<RemoteCalls>,
 }
 
 impl Authority {
     pub fn of(caller: &Arc<Caller>, privilege: Privilege) -> Self {
-        Self { privilege, caller: Some(caller.clone()) }
+        Self { privilege, caller: Some(caller.clone()), calls: None }
     }
 
-    pub const GATEWAY: Self = Self { privilege: Privilege::Writer, caller: None };
+    #[must_use]
+    pub fn noted_in(self, trail: &Trail) -> Self {
+        Self { calls: Some(trail.calls.clone()), ..self }
+    }
+
+    pub const GATEWAY: Self = Self { privilege: Privilege::Writer, caller: None, calls: None };
 }
 
 enum Backend {
@@ -175,6 +184,13 @@ impl Remote {
         }
     }
 
+    /// Puts on record as whom the call is made.
+    pub fn note_login(&self, authority: &Authority) {
+        if let (Some(calls), Backend::Rest(rest)) = (&authority.calls, &self.backend) {
+            calls.note_login(rest.login_note(authority));
+        }
+    }
+
     /// Whether its last config listed the operation.
     pub fn is_known_to_serve(&self, operation: Operation) -> bool {
         match &self.backend {
@@ -229,8 +245,12 @@ impl Remote {
     }
 
     pub async fn call_within(&self, limit: Duration, call: Call, authority: &Authority) -> Result<Answer, Failure> {
-        let mut is_sent = false;
-        let outcome = timeout(limit, self.attempt(call, authority, &mut is_sent)).await;
+        if !call.headers.contains_key(PURPOSE) {
+            self.note_login(authority);
+        }
+        let (began, mut is_sent) = (Instant::now(), false);
+        let outcome = timeout_at(began + limit, self.attempt(call, authority, &mut is_sent)).await;
+        authority.calls.as_ref().inspect(|calls| calls.add_time(began.elapsed()));
         outcome.unwrap_or_else(|_| {
             let (kind, what) = if is_sent {
                 (FaultKind::TimedOut, "did not answer")
@@ -271,13 +291,19 @@ impl Remote {
         if profile.rules_out(call.route.operation) && call.path.is_none() {
             return reading.unserved();
         }
-        reading.interpret(match &self.backend {
+        let mut reply = match &self.backend {
             Backend::Local(catalog, _) => {
                 *is_sent = true;
                 Box::pin(catalog.handle(call)).await
             }
             Backend::Rest(rest) => rest.send(call, profile, authority, is_sent).await?,
-        })
+        };
+        if let Some((calls, id)) = authority.calls.as_ref().zip(reply.request_id.take())
+            && !call.headers.contains_key(PURPOSE)
+        {
+            calls.note_request_id(id);
+        }
+        reading.interpret(reply)
     }
 }
 

@@ -11,6 +11,7 @@ use url::Url;
 
 use super::answer::Complaint;
 use super::{Authority, Profile};
+use crate::audit::LoginNote;
 use crate::outbound::{Fault, FaultKind, HttpClient, Lease, Outbound, Renewing, Session};
 use crate::protocol::{
     Call, DELEGATION, IDEMPOTENCY_KEY, Namespace, Operation, REQUEST_ID, Reply, Route, encode, object_path,
@@ -27,33 +28,48 @@ pub(super) struct Rest {
     base: String,
     warehouse: Option<String>,
     headers: HeaderMap,
-    reader: Option<Session>,
-    writer: Option<Session>,
+    reader: Option<Seat>,
+    writer: Option<Seat>,
     profile: Renewing<Arc<Profile>>,
     client: HttpClient,
 }
 
+/// A login's session, and how the log tells of it when it does not depend on the caller.
+type Seat = (Session, Arc<LoginNote>);
+
 impl Rest {
     pub(super) fn new(stored: &Arc<Stored<settings::Remote>>, outbound: &Arc<Outbound>) -> Self {
         let remote = &stored.value;
-        let session = |login: &Option<Login>| Some(Session::new(stored.clone(), login.clone()?, outbound.clone()));
+        let seat = |name, login: &Option<Login>| {
+            let note = LoginNote::new(name, login.as_ref()?, None);
+            Some((Session::new(stored.clone(), login.clone()?, outbound.clone()), note.into()))
+        };
         Self {
             traits: remote.kind.traits(),
             base: remote.address().map(|address| address.base().to_owned()).unwrap_or_default(),
             warehouse: remote.effective_warehouse(),
             headers: remote.header_map().unwrap_or_default(),
-            reader: session(&remote.reader),
-            writer: session(&remote.writer),
+            reader: seat("reader", &remote.reader),
+            writer: seat("writer", &remote.writer),
             profile: Renewing::default(),
             client: outbound.client.clone(),
         }
     }
 
     /// The choice depends only on what the remote has, so a login that fails is never replaced by the other.
+    fn seat(&self, authority: &Authority) -> Option<&Seat> {
+        let is_usable = |(_, note): &&Seat| authority.caller.is_some() || !note.acts_as_caller;
+        authority.privilege.pick(self.reader.as_ref().filter(is_usable), self.writer.as_ref().filter(is_usable))
+    }
+
+    pub(super) fn login_note(&self, authority: &Authority) -> Option<Arc<LoginNote>> {
+        let (session, note) = self.seat(authority)?;
+        let of_caller = || LoginNote::new(note.name.clone(), session.login(), authority.caller.as_deref()).into();
+        Some(if note.acts_as_caller { of_caller() } else { note.clone() })
+    }
+
     pub(super) fn session(&self, authority: &Authority) -> Result<&Session, Fault> {
-        let is_usable = |session: &&Session| authority.caller.is_some() || !session.login().acts_as_caller();
-        let session =
-            authority.privilege.pick(self.reader.as_ref().filter(is_usable), self.writer.as_ref().filter(is_usable));
+        let session = self.seat(authority).map(|(session, _)| session);
         session.ok_or_else(|| Fault::not_called("its logins act as the caller, and this work needs a service login"))
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::response::Response;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -19,8 +19,10 @@ use tokio_util::sync::CancellationToken;
 pub use options::{ADMIN_TOKEN_FILE, DEFAULT_DATA_FOLDER, Options};
 
 use crate::admin;
-use crate::audit::{Log, Trail};
+use crate::audit::{Ledger, Log, Trail};
 use crate::auth::{Authenticator, SessionKey};
+use crate::feeds::Feeds;
+use crate::gateway::TrustedProxies;
 use crate::gateway::{self, Gateway};
 use crate::local::Warehouse;
 use crate::outbound::{HttpClient, Keyring, Outbound};
@@ -29,7 +31,11 @@ use crate::protocol::ApiError;
 use crate::remote::{self, MetadataCache};
 use crate::settings::SettingsStore;
 use crate::snapshot::Snapshots;
+use crate::store::repeat;
 use crate::store::{Vault, create_private_folder};
+use crate::vending::Minters;
+use futures_util::future::join;
+use http::request::Parts;
 
 /// With the time to load them, other replicas' changes arrive within a second.
 const SETTINGS_POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -43,7 +49,7 @@ pub struct Server {
     stop_working: CancellationToken,
     stop_logging: CancellationToken,
     serving: JoinHandle<()>,
-    working: JoinHandle<()>,
+    working: JoinHandle<((), ())>,
     logging: JoinHandle<()>,
 }
 
@@ -65,20 +71,40 @@ impl Server {
             Authenticator::new(key, client.clone(), options.token_lifetime, options.admin_token()?.as_deref());
         let settings = SettingsStore::open(store.clone(), sealer, policy).await?;
         let [stop_serving, stop_working, stop_logging] = [(); 3].map(|()| CancellationToken::new());
-        let (log, log_writer) = Log::new(store.clone(), stop_logging.clone());
+        let (log, log_writer) = Log::new(Ledger::open(store.clone(), &vault).await?, stop_logging.clone());
         let warehouse =
             Warehouse::new(&options.local_root()).context("cannot create the folder of the local catalogs")?;
         let outbound = Arc::new(Outbound { client, keyring: Keyring::new(vault.clone()), vault });
         let shared = remote::Shared { outbound, store, warehouse, metadata: MetadataCache::default() };
         let snapshots = Arc::new(Snapshots::new(settings, shared));
         let ownership = Ownership::open(snapshots.clone()).await.context("cannot read the registry")?;
-        let gateway = Arc::new(Gateway::new(snapshots, ownership.clone(), authenticator, log));
+        let (minters, proxies) = (
+            Arc::new(Minters::new(snapshots.shared.outbound.clone())),
+            TrustedProxies(options.trusted_proxies.clone()),
+        );
+        let gateway = Arc::new(Gateway::new(
+            snapshots.clone(),
+            ownership.clone(),
+            authenticator,
+            log.clone(),
+            minters.clone(),
+            proxies,
+        ));
+        let feeds =
+            Arc::new(Feeds { log, snapshots, ownership: ownership.clone(), minters, writes: gateway.writes.clone() });
+        let work = join(
+            ownership.run(options.survey_interval, stop_working.clone()),
+            feeds.run(options.audit_retention, stop_working.clone()),
+        );
 
-        tokio::spawn(stop_serving.clone().run_until_cancelled_owned(follow_settings(gateway.clone())));
+        let follower = gateway.clone();
+        tokio::spawn(stop_serving.clone().run_until_cancelled_owned(async move {
+            repeat("read the settings", SETTINGS_POLL_INTERVAL, || follower.settings().refresh()).await;
+        }));
         Ok(Self {
             address: listener.local_addr()?,
             serving: tokio::spawn(listener::serve(listener, router(gateway.clone()), stop_serving.clone())),
-            working: tokio::spawn(ownership.run(options.survey_interval, stop_working.clone())),
+            working: tokio::spawn(work),
             logging: tokio::spawn(log_writer),
             gateway,
             stop_serving,
@@ -94,6 +120,7 @@ impl Server {
     /// Stops accepting, lets requests and writes in flight finish, and then writes their records.
     pub async fn stop(self) {
         self.stop_serving.cancel();
+        self.gateway.stopping.cancel();
         let drained = tokio::time::timeout(DRAIN_LIMIT, async {
             let _ = self.serving.await;
             self.gateway.writes.close();
@@ -119,22 +146,10 @@ fn router(gateway: Arc<Gateway>) -> Router {
         .with_state(gateway)
 }
 
-async fn wrong_method(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
-    let error = ApiError::wrong_method(request.method(), request.uri().path());
-    match gateway.log.begin().await {
-        Ok(trail) => gateway.refuse(trail, &request.into_parts().0.headers, error).await,
+async fn wrong_method(State(gateway): State<Arc<Gateway>>, request: Parts) -> Response {
+    let error = ApiError::wrong_method(&request.method, request.uri.path());
+    match gateway.begin(&request).await {
+        Ok(trail) => gateway.refuse(trail, &request.headers, error).await,
         Err(error) => Trail::unrecorded(error),
-    }
-}
-
-async fn follow_settings(gateway: Arc<Gateway>) {
-    let mut was_failing = false;
-    loop {
-        tokio::time::sleep(SETTINGS_POLL_INTERVAL).await;
-        let result = gateway.settings().refresh().await;
-        if let (Err(cause), false) = (&result, was_failing) {
-            tracing::error!(cause = format!("{cause:#}"), "cannot read the settings; going on with the last ones");
-        }
-        was_failing = result.is_err();
     }
 }

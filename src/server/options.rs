@@ -1,6 +1,7 @@
 //! What the operator sets when starting the gateway.
 
-use std::net::SocketAddr;
+use ipnet::IpNet;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -57,6 +58,14 @@ pub struct Options {
     #[arg(long, env = "FLOEGATE_SURVEY_INTERVAL", default_value = "24h", value_parser = humantime::parse_duration)]
     pub survey_interval: Duration,
 
+    /// Proxies whose X-Forwarded-For is believed, as in 10.0.0.0/8
+    #[arg(long, env = "FLOEGATE_TRUSTED_PROXIES", value_name = "NETWORK", value_delimiter = ',', value_parser = network)]
+    pub trusted_proxies: Vec<IpNet>,
+
+    /// Delete audit entries that are older than this, such as 400days [default: keep all]
+    #[arg(long, env = "FLOEGATE_AUDIT_RETENTION", value_parser = retention)]
+    pub audit_retention: Option<Duration>,
+
     /// Switch the bootstrap admin off, leaving only those with an admin grant
     #[arg(long, env = "FLOEGATE_NO_ADMIN_TOKEN", value_parser = FalseyValueParser::new())]
     pub no_admin_token: bool,
@@ -74,6 +83,26 @@ fn secret_variable(name: &str) -> Option<SecretString> {
 
 fn public_url(text: &str) -> Result<String, &'static str> {
     Ok(Address::try_from(text.to_owned())?.base().to_owned())
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an address, or a network such as 10.0.0.0/8")
+}
+
+/// `6m` is minutes, and as a retention far more likely a slip for months than meant.
+fn retention(text: &str) -> Result<Duration, &'static str> {
+    if text
+        .trim_end()
+        .strip_suffix('m')
+        .is_some_and(|number| number.ends_with(|last: char| last.is_ascii_digit() || last == ' '))
+    {
+        return Err("m could mean minutes or months; write min or months");
+    }
+    let retention = humantime::parse_duration(text).ok().filter(|span| (1..=3_200_000_000).contains(&span.as_secs()));
+    retention.ok_or("expected a time from 1s to 100years, such as 400days; leave the flag out to keep everything")
 }
 
 fn token_lifetime(text: &str) -> Result<Duration, &'static str> {

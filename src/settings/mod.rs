@@ -3,6 +3,7 @@
 mod catalog;
 mod client;
 mod document;
+mod export;
 mod grant;
 mod issuer;
 mod kind;
@@ -16,17 +17,20 @@ mod storage;
 mod store;
 mod template;
 mod values;
+mod webhook;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 pub use catalog::{Catalog, FoldCase, Mount};
 pub use client::Client;
 pub use document::{parse_document, unknown_name};
+pub use export::Export;
 pub use grant::{Grant, GrantEffect, Grantee};
 pub use issuer::{Issuer, SigningAlgorithm};
 pub use kind::{Case, Delegation, Dialect, Kind, Purge, Staging, Traits};
@@ -38,6 +42,7 @@ pub use secret::Secret;
 pub use storage::{Cloud, Storage};
 pub use store::{Change, SettingsStore};
 pub use values::{Address, NAME_PATTERN, Span, check_name};
+pub use webhook::{EventKind, Webhook};
 
 use crate::protocol::{ApiError, Result};
 
@@ -58,7 +63,23 @@ pub struct Settings {
     pub issuers: Collection<Issuer>,
     pub clients: Collection<Client>,
     pub grants: Collection<Grant>,
+    pub webhooks: Collection<Webhook>,
+    pub exports: Collection<Export>,
 }
+
+/// An array of `$each` for every type of resource as `$R`. A type refers only to those before it.
+macro_rules! for_each_resource {
+    ($R:ident => $each:expr) => {
+        crate::settings::for_each_resource!($R => $each; Remote Catalog Issuer Client Grant Webhook Export)
+    };
+    ($R:ident => $each:expr; $($type:ident)*) => {
+        [$({
+            type $R = crate::settings::$type;
+            $each
+        }),*]
+    };
+}
+pub(crate) use for_each_resource;
 
 /// What a new version of a resource is checked against.
 pub struct Context<'a, R> {
@@ -71,6 +92,10 @@ pub struct Context<'a, R> {
 pub trait Resource: Clone + Serialize + DeserializeOwned + ToSchema + Send + Sync + 'static {
     const SINGULAR: &str;
     const PLURAL: &str;
+    /// The field in which a reply shows a generated secret.
+    const GENERATED_FIELD: &str = "client-secret";
+    /// Whether it follows the audit log, and so has a place in it.
+    const READS_LOG: bool = false;
 
     fn collection(settings: &Settings) -> &Collection<Self>;
     fn collection_mut(settings: &mut Settings) -> &mut Collection<Self>;
@@ -122,6 +147,23 @@ impl Settings {
     pub fn stored<R: Resource>(&self, name: &str) -> Result<&Stored<R>> {
         let missing = || ApiError::not_found("NotFoundException", format!("There is no {} '{name}'", R::SINGULAR));
         R::collection(self).get(name).map(Arc::as_ref).ok_or_else(missing)
+    }
+
+    /// Sets a resource, such as `grants/etl`, to a document from the log, which has no secrets. Null deletes it.
+    pub fn recall(&mut self, resource: &str, document: &Value) -> serde_json::Result<()> {
+        fn set<R: Resource>(settings: &mut Settings, name: &str, document: &Value) -> serde_json::Result<()> {
+            let collection = Arc::make_mut(R::collection_mut(settings));
+            match Option::<R>::deserialize(document)? {
+                Some(value) => collection.insert(name.into(), Stored { version: 0, value }.into()),
+                None => collection.remove(name),
+            };
+            Ok(())
+        }
+        let (plural, name) = resource.split_once('/').unwrap_or_default();
+        for_each_resource!(R => (plural == R::PLURAL).then(|| set::<R>(self, name, document)))
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn all<R: Resource>(&self) -> impl Iterator<Item = &R> {

@@ -9,7 +9,8 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::{
-    Address, Catalog, Context, Grant, Kind, Login, Policy, Resource, Secret, Settings, Span, Storage, kept_in,
+    Address, Catalog, Context, Export, Grant, Kind, Login, Policy, Resource, Secret, Settings, Span, Storage, Webhook,
+    kept_in,
 };
 use crate::protocol::{ApiError, Result, normal_location};
 
@@ -245,6 +246,8 @@ impl Resource for Remote {
             catalogs,
             settings.referring(|remote: &Self| remote.mirror_of.iter().any(|source| source == name)),
             Grant::on_catalog(name, settings),
+            settings.referring(|webhook: &Webhook| webhook.remote.as_deref() == Some(name)),
+            settings.referring(|export: &Export| export.remote == name),
         ]
         .concat()
     }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use sqlx::AnyConnection;
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::{Catalog, Client, Context, Grant, Issuer, Policy, Remote, Resource, Settings, Stored, check_name};
+use super::{Context, Policy, Resource, Settings, Stored, check_name, for_each_resource};
 use crate::protocol::{ApiError, Result};
 use crate::store::{Sealer, Store, Tx};
 
@@ -83,15 +83,14 @@ impl SettingsStore {
             sqlx::query_as("SELECT kind, name, version, document, sealed FROM settings").fetch_all(connection).await?;
         let mut settings = Settings { revision, ..Settings::default() };
         for row in &rows {
-            match row.kind.as_str() {
-                Remote::SINGULAR => self.restore::<Remote>(row, &mut settings),
-                Catalog::SINGULAR => self.restore::<Catalog>(row, &mut settings),
-                Issuer::SINGULAR => self.restore::<Issuer>(row, &mut settings),
-                Client::SINGULAR => self.restore::<Client>(row, &mut settings),
-                Grant::SINGULAR => self.restore::<Grant>(row, &mut settings),
-                _ => Err(anyhow::anyhow!("a newer release wrote it")),
-            }
-            .with_context(|| format!("cannot load {}", owner(&row.kind, &row.name)))?;
+            let restored =
+                for_each_resource!(R => (row.kind == R::SINGULAR).then(|| self.restore::<R>(row, &mut settings)));
+            restored
+                .into_iter()
+                .flatten()
+                .next()
+                .unwrap_or_else(|| Err(anyhow::anyhow!("a newer release wrote it")))
+                .with_context(|| format!("cannot load {}", owner(&row.kind, &row.name)))?;
         }
         Ok(settings)
     }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod files;
+mod lease;
 mod sealing;
 mod vault;
 
@@ -82,6 +83,31 @@ impl Store {
     pub async fn close(&self) {
         self.reader.close().await;
         self.writer.close().await;
+    }
+}
+
+pub fn now_millis() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub fn millis(span: Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+/// Runs `step` for ever, and logs only the first of a run of failures.
+pub async fn repeat<E: std::fmt::Display, F: Future<Output = Result<(), E>>>(
+    what: &str,
+    interval: Duration,
+    step: impl Fn() -> F,
+) {
+    let mut was_failing = false;
+    loop {
+        tokio::time::sleep(interval).await;
+        let result = step().await;
+        if let (Err(cause), false) = (&result, was_failing) {
+            tracing::error!(cause = format!("{cause:#}"), "cannot {what}");
+        }
+        was_failing = result.is_err();
     }
 }
 

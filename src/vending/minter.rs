@@ -136,6 +136,13 @@ impl Minter {
         }
     }
 
+    /// What the gateway's own file client needs to write in the folders.
+    pub async fn writer_settings(&self, principal: &Arc<str>, folders: &[Folder]) -> Result<Properties> {
+        let mut settings = self.settings();
+        settings.extend(self.signing_keys(principal, folders, Role::Write).await?.settings());
+        Ok(settings)
+    }
+
     async fn within_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T> {
         let late = || Fault::new(FaultKind::TimedOut, format!("did not answer within {TIMEOUT:?}"));
         tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(|_| Err(late())).map_err(|fault| ApiError {

@@ -36,6 +36,15 @@ impl S3Keys {
         })
     }
 
+    pub(super) fn settings(self) -> impl Iterator<Item = (String, String)> {
+        let fields = [
+            ("s3.access-key-id", Some(self.id)),
+            ("s3.secret-access-key", Some(self.secret)),
+            ("s3.session-token", self.token),
+        ];
+        fields.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)))
+    }
+
     pub(super) fn for_signing(self) -> Credentials {
         Credentials::new(self.id, self.secret, self.token, None, "vending")
     }

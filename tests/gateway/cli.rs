@@ -2,52 +2,24 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Output, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use crate::support::pair::Pair;
+use crate::support::process::{address_of, against, assert_fails, floegate, printed};
 use crate::support::samples::listed;
 use crate::support::{Caller, Gateway, dead_address, new_database};
-
-fn floegate(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_floegate"));
-    command.args(arguments.split(' ')).env_clear().kill_on_drop(true);
-    command
-}
-
-async fn against(gateway: &Gateway, arguments: &str) -> Output {
-    let mut command = floegate(arguments);
-    command.env("FLOEGATE_URL", &gateway.admin.base).env("FLOEGATE_ADMIN_TOKEN", gateway.admin.token());
-    command.current_dir(gateway.folder()).output().await.unwrap()
-}
-
-#[track_caller]
-fn printed(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-#[track_caller]
-fn assert_fails(output: &Output, text: &str) {
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(1) && said.contains(text), "{said}");
-}
 
 /// Starts `serve` or `demo`, and gives its address as its first log line tells it.
 async fn launch(command: &str, folder: &Path) -> (Child, String) {
     let mut command = floegate(&format!("{command} --listen 127.0.0.1:0"));
     let mut child =
         command.env("FLOEGATE_DATA_DIR", folder).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
-    loop {
-        let line: Value = serde_json::from_str(&lines.next_line().await.unwrap().unwrap()).unwrap();
-        if let Some(address) = line["address"].as_str() {
-            return (child, format!("http://{address}"));
-        }
-    }
+    let address = address_of(&mut child).await;
+    (child, address)
 }
 
 async fn terminate(mut child: Child) {

@@ -107,10 +107,10 @@ async fn secrets_are_in_no_reply_record_or_stored_row() {
         reader.get(ORDERS).await.fails(502, "client_secret=<secret>").text.clone(),
         gateway.try_put("remotes/typo", json!({"kind": "rest", "writer": "writer-token"})).await.text,
     ];
-    for path in ["remotes", "remotes/finance", "clients", "clients/new", "audit"] {
+    for path in ["remotes", "remotes/finance", "clients", "clients/new", "audit/export"] {
         seen.push(gateway.admin.get(&format!("/admin/v1/{path}")).await.text);
     }
-    let dump = "SELECT document || sealed FROM settings UNION ALL SELECT entries FROM audit_batches";
+    let dump = "SELECT document || sealed FROM settings";
     seen.extend(sqlx::query_scalar::<_, String>(dump).fetch_all(gateway.store().await.reader()).await.unwrap());
     for secret in [
         "writer-token",

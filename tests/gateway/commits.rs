@@ -127,7 +127,7 @@ async fn a_failing_log_stops_a_write_before_it_is_sent_and_never_after() {
     let create = tokio::spawn(async move { creator.post("/v1/lake/namespaces/sales/views", &new_view("v")).await });
     eventually(async || remote.count() == 1).await;
 
-    gateway.run_sql("ALTER TABLE audit_batches RENAME TO broken").await;
+    gateway.run_sql("ALTER TABLE audit_inbox RENAME TO broken").await;
     gate.add_permits(1);
     let created = create.await.unwrap();
     created.is(200);
@@ -135,7 +135,7 @@ async fn a_failing_log_stops_a_write_before_it_is_sent_and_never_after() {
     refused.fails(429, "cannot write its audit log");
     remote.only();
 
-    gateway.run_sql("ALTER TABLE broken RENAME TO audit_batches").await;
+    gateway.run_sql("ALTER TABLE broken RENAME TO audit_inbox").await;
     assert_eq!(gateway.record_of(&created).await["outcome"], "ok");
     assert_eq!(gateway.record_of(&refused).await["outcome"], "failed");
 }

@@ -144,10 +144,10 @@ async fn no_new_credential_is_handed_out_while_the_log_cannot_be_written() {
     let note = &gateway.record_of(&first).await["credential"];
     assert_eq!((&note["by"], &note["access"], &note["fingerprint"]), (&json!("relay"), &json!("write"), &json!("id")));
     let other = gateway.client_with("write", "lake").await.vending();
-    gateway.run_sql("ALTER TABLE audit_batches RENAME TO broken").await;
+    gateway.run_sql("ALTER TABLE audit_inbox RENAME TO broken").await;
     other.get(ORDERS).await.fails(429, "cannot write its audit log");
     assert!(engine.vending().get(ORDERS).await.text.contains("vended-secret"));
-    gateway.run_sql("ALTER TABLE broken RENAME TO audit_batches").await;
+    gateway.run_sql("ALTER TABLE broken RENAME TO audit_inbox").await;
 }
 
 #[tokio::test]

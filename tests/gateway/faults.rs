@@ -5,7 +5,6 @@
 //! The seed fixes the faults and their order, though not how tasks interleave.
 
 use std::collections::{BTreeMap, HashMap};
-use std::process::Stdio;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -14,16 +13,15 @@ use floegate::protocol::Operation;
 use futures_util::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
-use tokio::process::{Child, Command};
+use tokio::process::Child;
 use tokio::time::sleep;
 
 use crate::support::pair::{AT_A, AT_B, place};
+use crate::support::process::{Installation, Process};
 use crate::support::samples::append;
-use crate::support::{Caller, Catalog, Received, Script, Storage, new_database};
+use crate::support::{ADMIN_TOKEN, Caller, Catalog, Received, Script, Storage};
 
 const WRITERS: u64 = 4;
-const ADMIN_TOKEN: &str = "fault-admin";
 const LEAST_MOVES: usize = 4;
 const LEAST_KILLS: usize = 2;
 
@@ -82,8 +80,7 @@ fn misbehave(catalog: &Catalog, request: &Received, random: &Mutex<fastrand::Rng
 }
 
 struct Run {
-    folder: tempfile::TempDir,
-    database: Option<String>,
+    installation: Installation,
     base: Mutex<String>,
     client: reqwest::Client,
     tally: Arc<Tally>,
@@ -98,25 +95,8 @@ struct Run {
 
 impl Run {
     async fn launch(&self) -> Child {
-        let mut command =
-            Command::new(std::env::var("FLOEGATE_BIN").unwrap_or(env!("CARGO_BIN_EXE_floegate").to_owned()));
-        command
-            .args(["serve", "--listen=127.0.0.1:0", "--survey-interval=0s", "--token-lifetime=24h", "--data-dir"])
-            .arg(self.folder.path());
-        command
-            .env_clear()
-            .envs([("FLOEGATE_ADMIN_TOKEN", ADMIN_TOKEN), ("FLOEGATE_SECRET_KEY", &format!("{}=", "A".repeat(43)))]);
-        command.envs(self.database.iter().map(|url| ("FLOEGATE_DATABASE_URL", url)));
-        let mut child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
-        let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
-        let address = loop {
-            let line: Value = serde_json::from_str(&log.next_line().await.unwrap().unwrap()).unwrap();
-            if let Some(address) = line["address"].as_str() {
-                break address.to_owned();
-            }
-        };
-        tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
-        *self.base.lock().unwrap() = format!("http://{address}");
+        let Process { child, admin } = self.installation.launch().await;
+        *self.base.lock().unwrap() = admin.base;
         child
     }
 
@@ -240,8 +220,7 @@ async fn no_commit_is_lost_doubled_or_misreported() {
     let mut random = fastrand::Rng::with_seed(setting("FLOEGATE_FAULT_SEED", 1));
     let (base, tally, acknowledged, newest_acknowledged, verdicts) = Default::default();
     let run = Run {
-        folder: tempfile::tempdir().unwrap(),
-        database: new_database().await,
+        installation: Installation::new().await,
         client: reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap(),
         wanted: setting("FLOEGATE_FAULT_COMMITS", 300).try_into().unwrap(),
         next_id: 1.into(),

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::plan::check_ends;
 use super::{Move, Mover, PURPOSE, refusal};
-use crate::audit::{Record, SettingChange};
+use crate::audit::Record;
 use crate::federation::Place;
 use crate::ownership::Ownership;
 use crate::ownership::observe::Inquiry;
@@ -265,11 +265,8 @@ impl Mover<'_> {
             let (before, after) = (json!(change.settings().find::<Catalog>(&name)), json!(catalog));
             change.put(&name, catalog).await?;
             let requested_by = self.run.job().requested_by.clone();
-            let record = Record::of_job(
-                requested_by,
-                "switchMounts",
-                SettingChange { resource: format!("catalogs/{name}"), before, after },
-            );
+            let record =
+                Record::of_job(requested_by, "switchMounts").changing(format!("catalogs/{name}"), before, after);
             record.store_within(change.transaction()).await?;
             self.run.job().work.switched_catalogs.push(name);
         }

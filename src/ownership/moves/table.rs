@@ -9,9 +9,8 @@ use uuid::Uuid;
 use super::plan::TablePlan;
 use super::transfer::{TRANSFER_WITHIN, is_passing};
 use super::{Mover, PURPOSE, refusal};
-use crate::audit::Record;
 use crate::federation::Place;
-use crate::ownership::claims::change_of;
+use crate::ownership::CHANGE_OPERATION;
 use crate::ownership::observe::Inquiry;
 use crate::ownership::routes::TRUSTED_FOR;
 use crate::ownership::table::{Condition, Entry, Moving, Part, Step};
@@ -130,12 +129,8 @@ impl Mover<'_> {
         let mut table = before.clone();
         change(&mut table)?;
         edit.save(&mut table).await?;
-        if before.owner().is_some() && table.owner() != before.owner() {
-            let requested_by = self.run.job().requested_by.clone();
-            let mut record = Record::of_job(requested_by, "moveTable", change_of(&before, &table));
-            record.table_id = Some(id);
-            record.store_within(&mut edit.transaction).await?;
-        }
+        let is_switch = before.owner().is_some() && table.owner() != before.owner();
+        edit.cause = (self.run.job().requested_by.clone(), if is_switch { "moveTable" } else { CHANGE_OPERATION });
         if !self.run.keep(&mut edit.transaction).await? {
             return Err(ApiError::unavailable("Another replica has taken over the move"));
         }

@@ -94,9 +94,33 @@ impl Caller {
         self.bearing(self.exchange(subject_token).await.is(200)["access_token"].as_str().unwrap())
     }
 
+    /// The records of all pages, newest first.
+    pub async fn audit(&self, query: &str) -> Vec<Value> {
+        let (mut records, mut token) = (Vec::new(), Value::from(""));
+        while let Some(next) = token.as_str() {
+            let mut page = self.get(&format!("/admin/v1/audit?{query}&page-token={next}")).await.is(200);
+            records.append(page["items"].as_array_mut().unwrap());
+            token = page["next-page-token"].take();
+        }
+        records
+    }
+
+    pub async fn verdict(&self) -> Value {
+        self.get("/admin/v1/audit/verify").await.is(200)
+    }
+
+    /// For a reply that may never come, or never end.
+    pub async fn open(
+        &self,
+        method: Method,
+        path: &str,
+        body: impl Into<reqwest::Body>,
+    ) -> reqwest::Result<reqwest::Response> {
+        CLIENT.request(method, format!("{}{path}", self.base)).headers(self.headers.clone()).body(body).send().await
+    }
+
     pub async fn send(&self, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Answer {
-        let request = CLIENT.request(method.clone(), format!("{}{path}", self.base));
-        let response = request.headers(self.headers.clone()).body(body).send().await.unwrap();
+        let response = self.open(method.clone(), path, body).await.unwrap();
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let text = response.text().await.unwrap();
         let answer = Answer { status, headers, json: serde_json::from_str(&text).unwrap_or_default(), text };

@@ -13,8 +13,8 @@ use tempfile::TempDir;
 
 use super::{Answer, Caller, Remote};
 
-const ADMIN_TOKEN: &str = "test-admin-token";
-const SECRET_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+pub const ADMIN_TOKEN: &str = "test-admin-token";
+pub(super) const SECRET_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
 pub struct Gateway {
     pub options: Options,
@@ -52,6 +52,8 @@ impl Gateway {
             allow_http: Vec::new(),
             token_lifetime: Duration::from_hours(1),
             survey_interval: Duration::ZERO,
+            trusted_proxies: Vec::new(),
+            audit_retention: None,
             no_admin_token: false,
             admin_token: Some(ADMIN_TOKEN.into()),
             secret_key: Some(SECRET_KEY.into()),
@@ -133,7 +135,7 @@ impl Gateway {
     }
 
     pub async fn audit(&self, query: &str) -> Vec<Value> {
-        self.admin.get(&format!("/admin/v1/audit?{query}")).await.is(200)["items"].as_array().unwrap().clone()
+        self.admin.audit(query).await
     }
 
     /// The one record of a request.

@@ -2,6 +2,7 @@ mod caller;
 mod catalog;
 mod gateway;
 pub mod pair;
+pub mod process;
 pub mod provider;
 mod remote;
 pub mod samples;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 pub use caller::{Answer, Caller};
 pub use catalog::{Catalog, Storage};
-pub use gateway::{Gateway, Lake, new_database};
+pub use gateway::{ADMIN_TOKEN, Gateway, Lake, new_database};
 pub use remote::{Received, Remote, Script};
 pub use sts::MintingLake;
 

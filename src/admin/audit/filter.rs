@@ -1,0 +1,136 @@
+//! From a query to a filter, with the tables that a name has stood for.
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::admin::endpoint::AdminRequest;
+use crate::admin::openapi::schema_of;
+use crate::audit::{Filter, Outcome, Topic, View};
+use crate::federation::Place;
+use crate::gateway::Gateway;
+use crate::ownership::Table;
+use crate::protocol::{ApiError, Name, Namespace, Result, UNIT_SEPARATOR};
+
+/// Of the renames, moves and drops that touch a name or a table, the newest are followed.
+const CHANGES_FOLLOWED: usize = 1000;
+/// Of the newest records under a name, these are searched for the table's id.
+const RECORDS_SAMPLED: usize = 8;
+
+fn text(description: &str) -> Value {
+    json!({"type": "string", "minLength": 1, "description": description})
+}
+
+pub(super) fn time(description: &str) -> Value {
+    text(&format!("{description} As in 2027-03-01T09:30:00Z, or 2027-03-01 for that day's start in UTC."))
+}
+
+pub(super) fn table_parameters() -> Vec<(&'static str, Value)> {
+    vec![
+        ("catalog", text("The namespace and table are then as this catalog has them.")),
+        ("remote", text("Without a catalog, the namespace and table are then as this remote has them.")),
+        ("namespace", text("Levels are separated by %1F. Without a table, also all under it.")),
+        ("table", text("Also finds the table under its former and later names.")),
+        ("table-id", json!({"type": "string", "format": "uuid"})),
+        ("since", time("The earliest time.")),
+        ("until", time("Only before this time.")),
+    ]
+}
+
+pub(super) fn parameters() -> Vec<(&'static str, Value)> {
+    let others = [
+        ("request-id", json!({"type": "string", "format": "uuid"})),
+        ("principal", text("Such as client:etl.")),
+        ("actor", text("The client that impersonated the principal.")),
+        ("operation", text("An operationId, such as updateTable.")),
+        ("outcome", schema_of::<Outcome>()),
+    ];
+    others.into_iter().chain(table_parameters()).collect()
+}
+
+/// An empty value is refused, since an unset variable in a script would silently find nothing.
+pub(super) fn typed<T: DeserializeOwned>(request: &AdminRequest<'_>, key: &str, expected: &str) -> Result<Option<T>> {
+    let parse = |text: String| serde_json::from_value(Some(text).filter(|text| !text.is_empty())?.into()).ok();
+    let invalid = || ApiError::bad_request(format!("{key} must be {expected}"));
+    request.parameter(key)?.map(|text| parse(text).ok_or_else(invalid)).transpose()
+}
+
+pub(super) fn time_in(request: &AdminRequest<'_>, key: &str) -> Result<Option<Timestamp>> {
+    // A time's `+01:00`, typed into a URL, arrives with a space.
+    let parse = |text: &str| {
+        [text.to_owned(), text.replace(' ', "+"), format!("{text}T00:00Z")].iter().find_map(|text| text.parse().ok())
+    };
+    let invalid = || {
+        ApiError::bad_request(format!("{key} must be a time such as 2027-03-01T00:00:00Z, with its offset, or a date"))
+    };
+    request.parameter(key)?.map(|text| parse(&text).ok_or_else(invalid)).transpose()
+}
+
+pub(super) async fn filter_of(request: &AdminRequest<'_>, view: &View) -> Result<Filter> {
+    let text = |key| typed::<String>(request, key, "a text that is not empty");
+    let mut filter = Filter {
+        request_id: typed(request, "request-id", "the X-Request-Id of a reply")?,
+        principal: text("principal")?,
+        actor: text("actor")?,
+        operation: text("operation")?,
+        outcome: typed(request, "outcome", "ok, denied, failed or unknown")?,
+        since: time_in(request, "since")?,
+        until: time_in(request, "until")?,
+        catalog: text("catalog")?,
+        remote: text("remote")?,
+        namespace: text("namespace")?.map(|levels| Namespace::split(&levels, UNIT_SEPARATOR)).transpose()?,
+        table: text("table")?.map(|name| Name::new(&name)).transpose()?,
+        table_id: typed(request, "table-id", "the id of a table in the registry")?,
+        ..Filter::default()
+    };
+    if filter.table_id.is_none() && filter.table.is_some() {
+        filter.namesakes = namesakes(&filter, request.gateway, view).await?;
+    }
+    for id in filter.table_id.iter().chain(&filter.namesakes) {
+        let changes = Filter { table_id: Some(*id), topic: Some(Topic::Places), ..Filter::default() };
+        let (changes, now) = (
+            view.page(&changes, i64::MAX, CHANGES_FOLLOWED).await?.0,
+            request.gateway.ownership.registry.get(*id).await?,
+        );
+        let former = changes.iter().flat_map(|entry| entry.record.tables()).filter_map(|table| table.place);
+        filter.places.extend(former.chain(now.iter().flat_map(Table::places)).cloned());
+    }
+    filter.places.sort_unstable();
+    filter.places.dedup();
+    Ok(filter)
+}
+
+/// Where the filter's name leads today, if it is a whole name.
+pub(super) fn place_named(filter: &Filter, gateway: &Gateway) -> Option<Place> {
+    let (snapshot, catalog) = (gateway.snapshot(), filter.catalog.as_ref().or(filter.remote.as_ref())?);
+    let place =
+        snapshot.catalogs.get(catalog)?.place(filter.namespace.as_ref()?, Some(filter.table.as_ref()?)).ok()??;
+    Some(snapshot.canonical(&place))
+}
+
+/// The tables that have had the filter's name, the present one first.
+async fn namesakes(filter: &Filter, gateway: &Gateway, view: &View) -> Result<Vec<uuid::Uuid>> {
+    let Filter { catalog, remote, namespace, table, .. } = filter.clone();
+    let named = Filter { catalog, remote, namespace, table, ..Filter::default() };
+    let mut searches = vec![(Filter { topic: Some(Topic::Places), ..named.clone() }, CHANGES_FOLLOWED)];
+    let mut ids = indexmap::IndexSet::new();
+    if let Some(place) = place_named(filter, gateway) {
+        ids.extend(gateway.ownership.registry.at(&place).await?.map(|table| table.id));
+        let (remote, namespace, table) = (Some(place.remote.to_string()), Some(place.namespace), place.name);
+        searches.push((
+            Filter { remote, namespace, table, topic: Some(Topic::Places), ..Filter::default() },
+            CHANGES_FOLLOWED,
+        ));
+    }
+    if ids.is_empty() {
+        searches.insert(0, (named, RECORDS_SAMPLED));
+    }
+    for (search, most) in searches {
+        for entry in view.page(&search, i64::MAX, most).await?.0 {
+            ids.extend(
+                entry.record.tables().filter(|table| search.names(&entry.record, *table)).filter_map(|table| table.id),
+            );
+        }
+    }
+    Ok(ids.into_iter().collect())
+}
