@@ -132,7 +132,7 @@ async fn a_failing_log_stops_a_write_before_it_is_sent_and_never_after() {
     let created = create.await.unwrap();
     created.is(200);
     let refused = engine.post(ORDERS, &append(1, None)).await;
-    refused.fails(429, "cannot write its audit log");
+    refused.fails(429, "Nothing was changed");
     remote.only();
 
     gateway.run_sql("ALTER TABLE broken RENAME TO audit_inbox").await;
