@@ -65,7 +65,7 @@ def running(
     ready: Callable[[], bool],
     env: Mapping[str, str] | None = None,
     stop: signal.Signals = signal.SIGTERM,
-) -> Iterator[None]:
+) -> Iterator[subprocess.Popen[bytes]]:
     """Runs `command` in `folder`, with its output in the files `stdout` and `stderr` there."""
     with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
         process = subprocess.Popen(
@@ -81,7 +81,7 @@ def running(
         if process.returncode is not None:
             output = "".join((folder / log).read_text()[-3000:] for log in ("stdout", "stderr"))
             raise RuntimeError(f"the server in {folder} ended at its start:\n{output}")
-        yield
+        yield process
     finally:
         process.send_signal(stop)
         try:

@@ -70,13 +70,12 @@ class Vault:
         listing = storage.client("s3").list_objects_v2(Bucket=storage.bucket, Prefix=prefix)
         return [item["Key"] for item in listing.get("Contents", [])]
 
-    def _open(self, way: Way, name: str) -> Names:
-        """Makes a remote and a namespace of that name."""
+    def root(self, way: Way, namespace: str) -> dict[str, object]:
+        """A remote's `storage` entry for the tables of one namespace."""
         storage = self.catalog.storage
-        PyIceberg().client(self.catalog).create_namespace(name)
         root: dict[str, object] = {
             "type": "s3",
-            "root": f"s3://{storage.bucket}/{name}/",
+            "root": f"s3://{storage.bucket}/{namespace}/",
             "region": REGION,
             "endpoint": storage.url,
             "access-key-id": storage.access_key,
@@ -86,8 +85,14 @@ class Vault:
             root |= {"role-arn": ROLE, "sts-endpoint": way.sts or storage.url}
         else:
             root["trust-writers"] = True
+        return root
+
+    def _open(self, way: Way, name: str) -> Names:
+        """Makes a remote and a namespace of that name."""
+        storage = self.catalog.storage
+        PyIceberg().client(self.catalog).create_namespace(name)
         keeper = self.second_gateway if way.relay_logins else self.gateway
-        keeper.add_remote(name, self.catalog, storage=[root])
+        keeper.add_remote(name, self.catalog, storage=[self.root(way, name)])
         if way.relay_logins:
             logins = {
                 login: _client_credentials(keeper.add_holder(LOGINS[login], name))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 from uuid import uuid4
 
@@ -22,6 +23,7 @@ PATIENT = {"timeout": "2m"}
 @dataclass(frozen=True)
 class Gateway:
     url: str
+    process: Popen[bytes]
 
     def admin(self, method: str, path: str, **arguments: Any) -> Any:
         reply = requests.request(
@@ -35,9 +37,23 @@ class Gateway:
             raise RuntimeError(f"{method} {path}: {reply.status_code} {reply.text}")
         return reply.json()
 
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
     def audit(self, **filters: str) -> list[dict[str, Any]]:
         query = {name.replace("_", "-"): value for name, value in filters.items()}
         return list(self.admin("GET", "audit", params=query)["items"])
+
+    def whole_audit(self) -> Iterator[dict[str, Any]]:
+        """Every page of a search without a filter."""
+        query = {"page-size": "1000"}
+        while True:
+            page = self.admin("GET", "audit", params=query)
+            yield from page["items"]
+            if not page["next-page-token"]:
+                return
+            query["page-token"] = page["next-page-token"]
 
     def add_remote(
         self, name: str, remote: Endpoint | None, login: object = None, **more: object
@@ -90,5 +106,6 @@ def start(
     arguments = [command, "--listen", f"127.0.0.1:{port}", "--data-dir", str(folder / "data")]
     arguments += flags
     env = {"FLOEGATE_ADMIN_TOKEN": ADMIN_TOKEN}
-    with running([os.environ["FLOEGATE_BIN"], *arguments], folder, answers(f"{url}/readyz"), env):
-        yield Gateway(url)
+    program = [os.environ["FLOEGATE_BIN"], *arguments]
+    with running(program, folder, answers(f"{url}/readyz"), env) as process:
+        yield Gateway(url, process)

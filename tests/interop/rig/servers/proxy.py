@@ -15,11 +15,11 @@ Filter = Callable[[Request, Reply], Reply]
 def start(server: str, change: Filter) -> Iterator[str]:
     """Gives the proxy's address. `change` runs after the server has answered."""
     url = loopback_url(free_port())
-    with serving(url, lambda request: change(request, _forward(request, server))):
+    with serving(url, lambda request: change(request, forward(request, server))):
         yield url
 
 
-def _forward(request: Request, server: str) -> Reply:
+def forward(request: Request, server: str) -> Reply:
     # Host goes along unchanged, because a signature may cover it.
     headers = {name: value for name, value in request.headers.items() if _is_passed_on(name)}
     connection = HTTPConnection(urlsplit(server).netloc, timeout=WAIT_DEADLINE_SECONDS)
