@@ -1,8 +1,9 @@
 """What a minted credential adds to a load, and how many STS calls a crowd causes."""
 
 import statistics
+from pathlib import Path
 
-from loads import ROUNDS, SECONDS, SIZES, cpu_per_load, start_gateway, start_remote
+from loads import ROUNDS, SECONDS, SIZES, cpu_per_load, mounted, start_gateway, start_remote
 from programs import DRIVER_CORE, Bench, print_table
 
 ASKING = "X-Iceberg-Access-Delegation: vended-credentials"
@@ -14,16 +15,20 @@ STS_REPLY = f"""<AssumeRoleResponse><AssumeRoleResult><Credentials>
     </Credentials></AssumeRoleResult></AssumeRoleResponse>"""
 
 
+def minting_storage(bench: Bench, log: Path) -> dict[str, str]:
+    """A remote's `storage`, with an STS of its own that writes a line to `log` for each call."""
+    sts = bench.nginx(DRIVER_CORE, f"access_log {log};", f"return 200 '{STS_REPLY}';")
+    storage = {"type": "s3", "root": "s3://lake/", "endpoint": sts.url, "role-arn": "role"}
+    return storage | {"access-key-id": "id", "secret-access-key": "secret"}
+
+
 def measure(bench: Bench) -> None:
     remote = start_remote(bench)
     rows = [["Table", "Without, µs", "With, µs", "Ratio", "Tables", "STS calls"]]
     for size in SIZES:
         log = bench.folder / f"sts-{size.reply_bytes}.log"
-        sts = bench.nginx(DRIVER_CORE, f"access_log {log};", f"return 200 '{STS_REPLY}';")
-        storage = {"type": "s3", "root": "s3://lake/", "endpoint": sts.url, "role-arn": "role"}
-        keys = {"access-key-id": "id", "secret-access-key": "secret"}
-        engine = start_gateway(bench, remote, [storage | keys])
-        path = f"/v1/lake/namespaces/prod%1Fsteady_{size.reply_bytes}/tables"
+        engine = start_gateway(bench, remote, [minting_storage(bench, log)])
+        path = mounted(f"steady_{size.reply_bytes}")
         # The first round mints.
         rounds = [
             [

@@ -1,16 +1,16 @@
 """The CPU that a table load costs the gateway, beside nginx proxying the same bytes."""
 
-import re
-import statistics
-import subprocess
 from dataclasses import dataclass
 
-from programs import DRIVER_CORE, SUBJECT_CORE, Bench, Caller, Server, pinned, print_table
+from programs import SUBJECT_CORE, Bench, Caller, Server, print_table, shortened
 from tables import load_reply
+from traffic import ROUNDS as ROUNDS
+from traffic import Traffic, compared, in_turn, spread
 
-ROUNDS, SECONDS, CONNECTIONS = 3, 3, 32
+SECONDS = shortened(3)
 # A changing table is served as one of these at random, so 15 of 16 loads see new bytes.
 VERSIONS = "0123456789abcdef"
+READ_MOUNT: dict[str, object] = {"role": "read", "catalog": "lake", "namespace": ["prod"]}
 
 
 @dataclass
@@ -39,37 +39,17 @@ def cpu_per_load(
     header: str = "Accept: */*",
 ) -> float:
     """Microseconds of the server's CPU for each load, with loads spread over `tables`."""
-    script = bench.folder / "spread.lua"
-    script.write_text(f"""
-        local requests, turn = {{}}, 0
-        function init()
-            for n = 1, {tables} do requests[n] = wrk.format(nil, "{path}/t" .. n) end
-        end
-        function request() turn = turn % {tables} + 1; return requests[turn] end""")
-    load = [
-        "wrk",
-        "-t1",
-        f"-c{CONNECTIONS}",
-        f"-d{seconds}s",
-        "--timeout",
-        "10s",
-        "-s",
-        str(script),
-    ]
-    command = pinned(
-        DRIVER_CORE, [*load, "-H", f"Authorization: Bearer {token}", "-H", header, server.url]
-    )
-    before = server.cpu_seconds()
-    report = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    spent = server.cpu_seconds() - before
-    count = re.search(r"(\d+) requests in", report)
-    if count is None or "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(f"some loads failed:\n{report}")
-    return spent * 1e6 / int(count[1])
+    name, value = header.split(": ")
+    return Traffic(server, token, spread(path, tables, {name: value})).run(seconds).cpu_per_load
 
 
-def start_remote(bench: Bench) -> Server:
-    for size in SIZES:
+def mounted(namespace: str) -> str:
+    """Where engines find the tables of one of the remote's namespaces."""
+    return f"/v1/lake/namespaces/prod%1F{namespace}/tables"
+
+
+def start_remote(bench: Bench, sizes: list[Size] = SIZES, settings: str = "") -> Server:
+    for size in sizes:
         for version, digit in enumerate(VERSIONS):
             reply = load_reply(size.reply_bytes, version)
             for table in range(1, 1 + (size.changing_tables if version else size.tables)):
@@ -82,10 +62,12 @@ def start_remote(bench: Bench) -> Server:
         location ~ /(?<kind>changing_\d+)/tables/(?<table>.+) {
             try_files /$kind-$table-$version =404;
         }"""
-    return bench.file_remote(locations, "map $request_id $version { ~^(?<digit>.) $digit; }")
+    return bench.file_remote(
+        settings + locations, "map $request_id $version { ~^(?<digit>.) $digit; }"
+    )
 
 
-def start_proxy(bench: Bench, remote: Server, size: Size) -> Server:
+def start_proxy(bench: Bench, remote: Server, size: Size, settings: str = "") -> Server:
     upstream = f"""upstream remote {{
         server 127.0.0.1:{remote.port}; keepalive 64; keepalive_requests 100000000;
     }}"""
@@ -95,15 +77,19 @@ def start_proxy(bench: Bench, remote: Server, size: Size) -> Server:
         proxy_max_temp_file_size 0;
     }}"""
     return bench.nginx(
-        SUBJECT_CORE, f"access_log access.log combined buffer=64k; {upstream}", proxy
+        SUBJECT_CORE, f"access_log access.log combined buffer=64k; {upstream} {settings}", proxy
     )
 
 
 def start_gateway(bench: Bench, remote: Server, storage: list[dict[str, str]]) -> Caller:
-    admin = bench.gateway()
+    return mount(bench.gateway(), remote, {"storage": storage})
+
+
+def mount(admin: Caller, remote: Server, settings: dict[str, object] | None = None) -> Caller:
+    """Gives an engine that reads the remote through a mount, under grants with a deny."""
     login = {"type": "bearer", "token": "token"}
     admin.put(
-        "remotes/far", {"kind": "rest", "uri": remote.url, "writer": login, "storage": storage}
+        "remotes/far", {"kind": "rest", "uri": remote.url, "writer": login, **(settings or {})}
     )
     admin.put("catalogs/lake", {"mounts": [{"path": ["prod"], "remote": "far"}]})
     deny: dict[str, object] = {
@@ -112,8 +98,24 @@ def start_gateway(bench: Bench, remote: Server, storage: list[dict[str, str]]) -
         "catalog": "lake",
         "namespace": ["prod", "payroll"],
     }
-    return admin.new_client(
-        "engine", [{"role": "read", "catalog": "lake", "namespace": ["prod"]}, deny]
+    return admin.new_client("engine", [READ_MOUNT, deny])
+
+
+def steady_loads(size: Size, proxy: Server, engine: Caller) -> tuple[Traffic, Traffic]:
+    return both_ways(proxy, engine, f"steady_{size.reply_bytes}", size.tables)
+
+
+def changing_loads(size: Size, proxy: Server, engine: Caller) -> tuple[Traffic, Traffic]:
+    return both_ways(proxy, engine, f"changing_{size.reply_bytes}", size.changing_tables)
+
+
+def both_ways(
+    other: Server, engine: Caller, namespace: str, tables: int
+) -> tuple[Traffic, Traffic]:
+    """The same loads, from a server that has the remote's own paths and from the gateway."""
+    return (
+        Traffic(other, engine.token, spread(f"/v1/namespaces/{namespace}/tables", tables)),
+        Traffic(engine.server, engine.token, spread(mounted(namespace), tables)),
     )
 
 
@@ -124,24 +126,7 @@ def measure(bench: Bench) -> None:
     ]
     for size in SIZES:
         proxy, engine = start_proxy(bench, remote, size), start_gateway(bench, remote, [])
-        kinds = [
-            ("steady", "unchanged", size.tables),
-            ("changing", "changed", size.changing_tables),
-        ]
-        for kind, label, count in kinds:
-            path = f"/v1/lake/namespaces/prod%1F{kind}_{size.reply_bytes}/tables"
-            direct = path.replace("lake/", "").replace("prod%1F", "")
-            subjects = [(proxy, direct), (engine.server, path)]
-            # The first round only warms both up.
-            rounds = [
-                [
-                    cpu_per_load(bench, server, engine.token, tables, count, seconds)
-                    for server, tables in subjects
-                ]
-                for seconds in [1] + [SECONDS] * ROUNDS
-            ][1:]
-            ratios = [gateway / nginx for nginx, gateway in rounds]
-            costs = [f"{statistics.median(column):,.0f}" for column in zip(*rounds, strict=True)]
-            spread = ", ".join(f"{ratio:.2f}" for ratio in ratios)
-            rows.append([size.label, label, *costs, f"{statistics.median(ratios):.2f}", spread])
+        for label, loads in [("unchanged", steady_loads), ("changed", changing_loads)]:
+            rounds = in_turn(*loads(size, proxy, engine), SECONDS)
+            rows.append([size.label, label, *compared(rounds, lambda run: run.cpu_per_load)])
     print_table("CPU for one table load", rows)

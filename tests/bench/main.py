@@ -2,13 +2,19 @@
 
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 import credentials
+import crowds
+import java_catalogs
 import loads
 import operations
+import peer
+import shield
+import soak
 from programs import Bench
 
 import audit
@@ -16,20 +22,37 @@ import ownership
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     "loads": loads.measure,
+    "crowds": crowds.measure,
+    "peer": peer.measure,
+    "shield": shield.measure,
     "credentials": credentials.measure,
     "ownership": ownership.measure,
     "operations": operations.measure,
     "audit": audit.measure,
+    "soak": soak.measure,
 }
+PARTS_WITH_JAVA = {"crowds", "peer"}
+
+
+def chosen(names: list[str]) -> list[str]:
+    if unknown := set(names) - {*PARTS, "all"}:
+        sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}, or all")
+    if "all" in names:
+        return list(PARTS)
+    return names or [name for name in PARTS if name != "soak"]
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(PARTS)
-    if unknown := set(names) - set(PARTS):
-        sys.exit(f"unknown part {', '.join(unknown)}; the parts are {', '.join(PARTS)}")
-    for name in names:
+    # Installing is a step of its own, because the parts run without a network.
+    if sys.argv[1:2] == ["--install"]:
+        if PARTS_WITH_JAVA.intersection(chosen(sys.argv[2:])):
+            java_catalogs.install()
+        return
+    for name in chosen(sys.argv[1:]):
+        began = time.monotonic()
         with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
             PARTS[name](Bench(Path(folder), cleanup))
+        print(f"\n`{name}` took {time.monotonic() - began:.0f} s.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from programs import Bench, Caller, Server, milliseconds, print_table
-from tables import SCHEMA, small_reply
+from tables import SCHEMA, property_commit, small_reply
 
 TABLES = "/v1/far/namespaces/sales/tables"
 REGISTRY_SIZES = [1_000, 1_000_000]
@@ -80,9 +80,8 @@ def time_moves(bench: Bench) -> list[list[str]]:
             began, longest = time.perf_counter(), 0.0
             command = pool.submit(admin.command, arguments)
             while not command.done():
-                update = {"action": "set-properties", "updates": {"turn": str(next(TURNS))}}
                 sent = time.perf_counter()
-                engine.send("POST", f"{tables}/t0", {"requirements": [], "updates": [update]})
+                engine.send("POST", f"{tables}/t0", property_commit(next(TURNS)))
                 longest = max(longest, time.perf_counter() - sent)
                 time.sleep(0.005)
             command.result()

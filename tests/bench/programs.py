@@ -3,20 +3,31 @@
 import http.client
 import json
 import os
+import re
 import socket
 import statistics
 import subprocess
 import time
 import urllib.parse
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from email.message import Message
 from pathlib import Path
 from typing import Any
+
+from stand_in import Behaviour
+from tables import config_reply
 
 ADMIN_TOKEN = "benchmark-admin"
 # The program under test has one core to itself. The remote and the load share another.
 DRIVER_CORE, SUBJECT_CORE = sorted(os.sched_getaffinity(0))[:2]
+TIME_FACTOR = float(os.environ.get("FLOEGATE_BENCH_TIME", "1"))
+
+
+def shortened(full: int) -> int:
+    """A number of seconds or repeats, which a trial of the benchmark itself makes smaller."""
+    return max(1, round(full * TIME_FACTOR))
 
 
 def free_port() -> int:
@@ -45,6 +56,11 @@ def milliseconds(call: Callable[[], object], repeats: int = 30) -> float:
     return statistics.median(times[1:]) * 1000
 
 
+def cpu_seconds_in(stat: str) -> float:
+    fields = stat.rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 @dataclass
 class Server:
     pid: int
@@ -56,15 +72,20 @@ class Server:
 
     def cpu_seconds(self) -> float:
         """User and system time of all threads, those that have ended included."""
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds_in(Path(f"/proc/{self.pid}/stat").read_text())
 
     def resident_megabytes(self) -> float:
-        return (
-            int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
-            * os.sysconf("SC_PAGESIZE")
-            / 1e6
-        )
+        return self._megabytes("VmRSS")
+
+    def peak_megabytes(self) -> float:
+        """The kernel's own high-water mark, which misses no peak between two samples."""
+        return self._megabytes("VmHWM")
+
+    def _megabytes(self, field: str) -> float:
+        kibibytes = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        if kibibytes is None:
+            raise RuntimeError(f"the server at {self.url} has ended")
+        return int(kibibytes[1]) * 1024 / 1e6
 
 
 class Caller:
@@ -75,13 +96,22 @@ class Caller:
         self.connection = http.client.HTTPConnection("127.0.0.1", server.port)
 
     def send(self, method: str, path: str, body: object = None) -> bytes:
+        return self._exchange(method, path, body)[1]
+
+    def etag(self, path: str) -> str:
+        etag = self._exchange("GET", path, None)[0]["ETag"]
+        if etag is None:
+            raise RuntimeError(f"GET {path}: no ETag")
+        return etag
+
+    def _exchange(self, method: str, path: str, body: object) -> tuple[Message, bytes]:
         payload = body if body is None or isinstance(body, str) else json.dumps(body)
         self.connection.request(method, path, payload, {"Authorization": f"Bearer {self.token}"})
         response = self.connection.getresponse()
         reply = response.read()
         if response.status >= 300:
             raise RuntimeError(f"{method} {path}: {response.status} {reply[:300]!r}")
-        return reply
+        return response.headers, reply
 
     def json(self, method: str, path: str, body: object = None) -> Any:
         return json.loads(self.send(method, path, body))
@@ -93,7 +123,9 @@ class Caller:
         """Runs the command line as this caller."""
         environment = {"FLOEGATE_URL": self.server.url, "FLOEGATE_ADMIN_TOKEN": self.token}
         program = [os.environ["FLOEGATE_BIN"], *arguments.split()]
-        subprocess.run(program, env=environment, check=True, capture_output=True)
+        done = subprocess.run(program, env=environment, capture_output=True)
+        if done.returncode != 0:
+            raise RuntimeError(f"floegate {arguments}: {done.stderr.decode()}")
 
     def log_in(self, client: str) -> "Caller":
         form = {"grant_type": "client_credentials", "client_id": client, "client_secret": "secret"}
@@ -114,10 +146,23 @@ class Bench:
     folder: Path
     cleanup: ExitStack
 
-    def start(self, core: int, command: list[str], port: int) -> Server:
+    @contextmanager
+    def briefly(self) -> Iterator["Bench"]:
+        """A bench in the same folder, whose programs end with the block."""
+        with ExitStack() as cleanup:
+            yield Bench(self.folder, cleanup)
+
+    def each_alone(self, *steps: Callable[["Bench"], None]) -> None:
+        for step in steps:
+            with self.briefly() as bench:
+                step(bench)
+
+    def start(self, core: int, command: list[str], port: int, **variables: str) -> Server:
         environment = {
             "PATH": f"{os.environ['PATH']}:/usr/sbin",
             "FLOEGATE_ADMIN_TOKEN": ADMIN_TOKEN,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            **variables,
         }
         process = self.cleanup.enter_context(
             subprocess.Popen(pinned(core, command), env=environment)
@@ -127,7 +172,7 @@ class Bench:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:
                     return Server(process.pid, port)
-            time.sleep(0.005)
+            time.sleep(0.001)
         raise RuntimeError(f"{command[0]} did not start")
 
     def nginx(self, core: int, http_settings: str, server_settings: str) -> Server:
@@ -149,18 +194,27 @@ class Bench:
             core, ["nginx", "-e", "stderr", "-p", str(home), "-c", "nginx.conf"], port
         )
 
-    def file_remote(self, locations: str, http_settings: str = "") -> Server:
+    def file_remote(
+        self, locations: str, http_settings: str = "", endpoints: list[str] | None = None
+    ) -> Server:
         """nginx as a remote catalog without ETags, which serves the bench's folder."""
-        config = """location = /v1/config { return 200 '{"defaults":{},"overrides":{}}'; }"""
+        config = f"location = /v1/config {{ return 200 '{config_reply(endpoints)}'; }}"
         settings = f"access_log off; sendfile on; etag off; {http_settings}"
         return self.nginx(DRIVER_CORE, settings, f"root {self.folder}; {config} {locations}")
 
+    def stand_in(self, behaviour: Behaviour) -> Server:
+        port = free_port()
+        return self.start(DRIVER_CORE, behaviour.command(port), port)
+
     def gateway(self, data: Path | None = None) -> Caller:
         """A gateway with its defaults, as its admin. Without `data` it is a new one."""
+        return self.gateway_on(SUBJECT_CORE, data)
+
+    def gateway_on(self, core: int, data: Path | None = None) -> Caller:
         port = free_port()
         data = data or self.folder / f"data-{port}"
         arguments = ["--listen", f"127.0.0.1:{port}", "--data-dir", str(data), "--log", "error"]
         return Caller(
-            self.start(SUBJECT_CORE, [os.environ["FLOEGATE_BIN"], "serve", *arguments], port),
+            self.start(core, [os.environ["FLOEGATE_BIN"], "serve", *arguments], port),
             ADMIN_TOKEN,
         )

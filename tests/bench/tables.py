@@ -3,6 +3,7 @@
 import json
 import random
 import uuid
+from pathlib import Path
 
 SCHEMA = {
     "type": "struct",
@@ -11,6 +12,18 @@ SCHEMA = {
         {"id": number, "name": f"column_{number}", "required": False, "type": "string"}
         for number in range(1, 21)
     ],
+}
+VIEW: dict[str, object] = {
+    "schema": SCHEMA,
+    "properties": {},
+    "view-version": {
+        "version-id": 1,
+        "timestamp-ms": 1_790_000_000_000,
+        "schema-id": 0,
+        "summary": {},
+        "default-namespace": ["db"],
+        "representations": [{"type": "sql", "sql": "SELECT * FROM orders", "dialect": "spark"}],
+    },
 }
 SUMMARY_KEYS = [
     "added-data-files",
@@ -32,19 +45,29 @@ def load_reply(size: int, version: int) -> str:
 
     snapshots: list[dict[str, object]] = []
     log: list[dict[str, int]] = []
+    metadata = {
+        "format-version": 2,
+        "table-uuid": "9c12d441-03fe-4693-9a96-a0705ddf69c1",
+        "location": location,
+        "last-sequence-number": 0,
+        "last-updated-ms": 1_790_000_000_000 + version,
+        "last-column-id": 20,
+        "current-schema-id": 0,
+        "schemas": [SCHEMA],
+        "default-spec-id": 0,
+        "partition-specs": [{"spec-id": 0, "fields": []}],
+        "last-partition-id": 999,
+        "default-sort-order-id": 0,
+        "sort-orders": [{"order-id": 0, "fields": []}],
+        "properties": {"owner": "etl", "write.parquet.compression-codec": "zstd"},
+        "current-snapshot-id": -1,
+        "refs": {},
+        "snapshots": snapshots,
+        "snapshot-log": log,
+    }
     reply = {
         "metadata-location": f"{location}/metadata/{version:05}-{unique()}.metadata.json",
-        "metadata": {
-            "format-version": 2,
-            "table-uuid": "9c12d441-03fe-4693-9a96-a0705ddf69c1",
-            "location": location,
-            "last-updated-ms": 1_790_000_000_000 + version,
-            "schemas": [SCHEMA],
-            "partition-specs": [{"spec-id": 0, "fields": []}],
-            "properties": {"owner": "etl", "write.parquet.compression-codec": "zstd"},
-            "snapshots": snapshots,
-            "snapshot-log": log,
-        },
+        "metadata": metadata,
         "config": {"client.region": "eu-north-1", "s3.path-style-access": "true"},
     }
     length = len(compact(reply))
@@ -54,7 +77,7 @@ def load_reply(size: int, version: int) -> str:
             {
                 "sequence-number": len(log) + 1,
                 "snapshot-id": snapshot_id,
-                "parent-snapshot-id": log[-1]["snapshot-id"] if log else None,
+                **({"parent-snapshot-id": log[-1]["snapshot-id"]} if log else {}),
                 "timestamp-ms": time,
                 "summary": {
                     "operation": "append",
@@ -65,8 +88,29 @@ def load_reply(size: int, version: int) -> str:
             }
         )
         log.append({"timestamp-ms": time, "snapshot-id": snapshot_id})
+        metadata["last-sequence-number"], metadata["current-snapshot-id"] = len(log), snapshot_id
+        metadata["refs"] = {"main": {"snapshot-id": snapshot_id, "type": "branch"}}
         length += len(compact(snapshots[-1])) + len(compact(log[-1])) + 2
     return compact(reply)
+
+
+def write_metadata(home: Path, size: int) -> str:
+    """Puts a table of about `size` bytes in the folder `home`, and gives the file to register."""
+    reply = load_reply(size, 0).replace("s3://lake/sales/NAME", home.as_uri())
+    file = home / "metadata" / f"00000-{uuid.uuid4()}.metadata.json"
+    file.parent.mkdir(parents=True)
+    file.write_text(compact(json.loads(reply)["metadata"]))
+    return file.as_uri()
+
+
+def property_commit(value: int) -> dict[str, object]:
+    update = {"action": "set-properties", "updates": {"turn": str(value)}}
+    return {"requirements": [], "updates": [update]}
+
+
+def config_reply(endpoints: list[str] | None = None) -> str:
+    listed = {"endpoints": endpoints} if endpoints else {}
+    return compact({"defaults": {}, "overrides": {}, **listed})
 
 
 def small_reply(name: str) -> str:
