@@ -11,7 +11,6 @@ import time
 import urllib.parse
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from operator import itemgetter
@@ -27,7 +26,7 @@ RECORDS_IN_STEP, RECORDS_IN_ROW = 500_000, 50
 MICROS_BETWEEN_RECORDS = 250_000
 HOUR_MICROS = 3_600_000_000
 # CSV and `verify` would take minutes for the whole of the large log, so they read its newest part.
-ENTRIES_IN_SLOW_PASS = int(os.environ.get("FLOEGATE_BENCH_PASS_ENTRIES", 2_000_000))
+ENTRIES_IN_SLOW_PASS = int(os.environ.get("FLOEGATE_BENCH_PASS_ENTRIES", 1_000_000))
 # Each spans three merges of the index.
 LOAD_ROUNDS, LOAD_SECONDS = 3, 6
 
@@ -212,16 +211,6 @@ class History:
         }
 
 
-@dataclass
-class OneDatabase(Bench):
-    """A bench whose gateways all use the same data."""
-
-    data: Path
-
-    def gateway(self, data: Path | None = None) -> Caller:
-        return super().gateway(data or self.data)
-
-
 class Log:
     def __init__(self, bench: Bench, records: int) -> None:
         self.folder, self.records, self.history = bench.folder, records, History(records)
@@ -398,7 +387,12 @@ def compare_loads(bench: Bench, log: Log) -> None:
 
     def cost(data: Path) -> float:
         with ExitStack() as cleanup:
-            engine = loads.start_gateway(OneDatabase(bench.folder, cleanup, data), remote, [])
+            admin = Bench(bench.folder, cleanup).gateway(data)
+            admin.put(
+                "remotes/far", {"kind": "rest", "uri": remote.url, "writer": {"type": "none"}}
+            )
+            admin.put("catalogs/lake", {"mounts": [{"path": ["prod"], "remote": "far"}]})
+            engine = admin.new_client("engine", [{"role": "read", "catalog": "lake"}])
             run = partial(loads.cpu_per_load, bench, engine.server, engine.token, path, size.tables)
             # The first second only warms up.
             run(1)
