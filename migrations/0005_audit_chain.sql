@@ -1,5 +1,7 @@
 -- Entries that were stored with the change that they tell of, until the log's writer takes them into the chain.
 ALTER TABLE audit_batches RENAME TO audit_inbox;
+-- An HMAC of the entries. Without it, whoever can write here could have the gateway sign anything.
+ALTER TABLE audit_inbox ADD COLUMN tag TEXT NOT NULL DEFAULT '';
 DROP TABLE audit_terms;
 
 -- One row. Whoever appends or deletes locks it first.

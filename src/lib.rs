@@ -15,6 +15,8 @@ mod outbound;
 
 mod federation;
 
+mod telemetry;
+
 mod audit;
 
 mod auth;

@@ -99,7 +99,7 @@ impl Endpoint {
         let on_record = |path: &str| Some(path.chars().take(MAX_PATH_ON_RECORD).collect());
         trail.record.path = on_record(parts.uri.path());
         let settings = gateway.settings().current();
-        let caller = gateway.authenticator.authenticate(&parts.headers, &settings).await?;
+        let caller = gateway.door.authenticator.authenticate(&parts.headers, &settings).await?;
         trail.record.set_caller(&caller);
         require_gateway_role(&settings, &caller, self.role, &mut trail.record.grant)?;
 

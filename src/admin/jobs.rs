@@ -85,7 +85,7 @@ async fn start<W: Work>(request: AdminRequest<'_>, work: W) -> Result<Response> 
     request.trail.record.change = Some(Box::new(change));
     let mut transaction = request.gateway.store().begin().await?;
     job.insert(&mut transaction).await?;
-    request.trail.record_within(&mut transaction, StatusCode::ACCEPTED).await?;
+    request.trail.record_within(&request.gateway.log.ledger, &mut transaction, StatusCode::ACCEPTED).await?;
     transaction.commit().await?;
     request.gateway.ownership.start_jobs();
     Ok(json_response(StatusCode::ACCEPTED, to_json(&job)))

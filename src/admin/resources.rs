@@ -89,6 +89,10 @@ pub(super) struct Edit<'a> {
 impl<'a> Edit<'a> {
     pub(super) async fn begin<R: Resource>(request: &AdminRequest<'a>) -> Result<Self> {
         let name = request.name()?;
+        if R::READS_LOG {
+            // So that it begins after all that has been answered.
+            request.gateway.log.flush().await?;
+        }
         let change = request.gateway.settings().begin().await?;
         let current = change.settings().stored::<R>(&name).ok();
         if let Some(expected) = request.parts.headers.get(IF_MATCH) {
@@ -113,7 +117,7 @@ impl<'a> Edit<'a> {
             feeds::follow_change(self.change.transaction(), &resource, !after.is_null()).await?;
         }
         request.trail.record.change = Some(Box::new(SettingChange { resource, before: self.before, after }));
-        request.trail.record_within(self.change.transaction(), response.status()).await?;
+        request.trail.record_within(&request.gateway.log.ledger, self.change.transaction(), response.status()).await?;
         self.change.commit().await?;
         Ok(response)
     }

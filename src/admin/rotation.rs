@@ -83,7 +83,7 @@ async fn rotate_key(request: AdminRequest<'_>) -> Result<Response> {
     let after = keyring.rotate(&mut transaction, key).await.map_err(failed)?;
     let change = SettingChange { resource: "keys".to_owned(), before: json!(before), after: json!(after) };
     request.trail.record.change = Some(Box::new(change));
-    request.trail.record_within(&mut transaction, StatusCode::OK).await?;
+    request.trail.record_within(&request.gateway.log.ledger, &mut transaction, StatusCode::OK).await?;
     transaction.commit().await?;
     keyring.forget();
     Ok(page_response(&after, None))

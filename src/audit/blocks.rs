@@ -8,6 +8,7 @@ use sqlx::AnyExecutor;
 
 use super::chain::sequence_of;
 use super::index::{STRIPE, stripe_start};
+use crate::protocol::{ApiError, Result};
 use crate::store::{Store, Tx};
 
 /// A block this small is written again with the next entries, so that a quiet log compresses as well as a busy one.
@@ -24,6 +25,7 @@ pub(super) struct Block {
     /// In microseconds since 1970.
     pub(super) earliest: i64,
     pub(super) latest: i64,
+    /// Empty if it is damaged.
     pub(super) lines: Vec<u8>,
 }
 
@@ -43,11 +45,21 @@ impl Block {
         Self { first, earliest: i64::MAX, latest: 0, lines: Vec::new() }
     }
 
-    /// A damaged block has no lines, as if they were deleted. Verifying names them.
     fn unpack((first, earliest, latest, bytes, entries): Row) -> Self {
         let lines = zstd::bulk::decompress(&entries, bytes.min(MAX_BYTES).try_into().unwrap_or(0));
-        let lines = lines.inspect_err(|cause| tracing::error!(%cause, first, "a block of the audit log is damaged"));
         Self { first, earliest, latest, lines: lines.unwrap_or_default() }
+    }
+
+    /// No reader may take the rest for the whole.
+    pub(super) fn intact(self) -> Result<Self> {
+        if self.lines.is_empty() {
+            let message = format!(
+                "The log is damaged at entry {}; `floegate audit verify` says more, and a later since or after avoids it",
+                self.first
+            );
+            return Err(ApiError::conflict("DamagedLogException", message));
+        }
+        Ok(self)
     }
 
     /// The block that entry `next` goes into.

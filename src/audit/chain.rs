@@ -98,6 +98,8 @@ pub struct Verdict {
 pub struct Verifier {
     /// Last first.
     held: Vec<Checkpoint>,
+    /// Where the entries are meant to begin, if not with all that the log had.
+    after: Option<i64>,
     link: Option<Link>,
     /// The last entry that a checkpoint vouches for, and whether that says that the log ended there.
     vouched: (i64, bool),
@@ -107,10 +109,10 @@ pub struct Verifier {
 
 impl Verifier {
     /// `held` are checkpoints that were kept elsewhere. They and `log` also say which key must have signed.
-    pub fn new(mut held: Vec<Checkpoint>, log: Option<String>) -> Self {
+    pub fn new(mut held: Vec<Checkpoint>, log: Option<String>, after: Option<i64>) -> Self {
         held.sort_by_key(|checkpoint| -checkpoint.sequence);
         let verdict = Verdict { ok: true, log, first: 1, ..Verdict::default() };
-        Self { held, link: None, vouched: (0, false), verdict, scratch: Vec::new() }
+        Self { held, after, link: None, vouched: (0, false), verdict, scratch: Vec::new() }
     }
 
     pub(super) fn fail(&mut self, sequence: i64, problem: impl Into<String>) {
@@ -141,6 +143,16 @@ impl Verifier {
                 let problem = format!("These entries are of the log {log}, and a checkpoint is of {}", other.log);
                 return self.fail(self.next(), problem);
             }
+            if start.marks == Mark::Export
+                && self.after != Some(start.sequence)
+                && self.held.iter().any(|held| held.sequence < start.sequence)
+            {
+                let problem = format!(
+                    "The entries up to {0} are missing, and a checkpoint is of one of them; if that is meant, say --after {0}",
+                    start.sequence
+                );
+                return self.fail(1, problem);
+            }
             self.held.retain(|held| held.sequence >= start.sequence);
         }
         self.compare(&start, false);
@@ -150,8 +162,13 @@ impl Verifier {
     /// Takes a line without its line end.
     pub fn line(&mut self, line: &[u8]) {
         let (Some(sequence), Some((body, trailer))) = (sequence_of(line), split(line)) else {
-            return self
-                .fail(self.next(), "It is not an entry as the gateway writes them: it was edited or reformatted");
+            let problem = match self.link {
+                Some(_) => "It is not an entry as the gateway writes them: it was edited or reformatted",
+                None => {
+                    "This does not begin as a JSON Lines export does. CSV cannot be verified, and a compressed file must be unpacked"
+                }
+            };
+            return self.fail(self.next(), problem);
         };
         if let Some(start) = &trailer.start {
             self.begin_after(start);

@@ -29,6 +29,7 @@ pub struct Checkpoint {
     pub(super) marks: Mark,
     pub sequence: i64,
     pub hash: String,
+    /// When it was signed, or for retention, that of the latest entry that was deleted.
     pub time: Timestamp,
     #[serde(skip)]
     pub token: String,
@@ -66,9 +67,8 @@ impl SigningKey {
         Ok(Self { log: BASE64_URL_SAFE_NO_PAD.encode(pair.public_key()), private: EncodingKey::from_ed_der(&der) })
     }
 
-    pub(super) fn sign(&self, marks: Mark, Link { sequence, hash }: Link) -> Checkpoint {
-        let (log, time) = (self.log.clone(), Timestamp::now());
-        let claims = Checkpoint { log, marks, sequence, hash, time, token: String::new() };
+    pub(super) fn sign(&self, marks: Mark, Link { sequence, hash }: Link, time: Timestamp) -> Checkpoint {
+        let claims = Checkpoint { log: self.log.clone(), marks, sequence, hash, time, token: String::new() };
         let token = jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &self.private);
         Checkpoint { token: token.expect("the key was checked when it was read"), ..claims }
     }

@@ -5,24 +5,26 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use std::time::Duration;
+use tokio::time::timeout;
 
 use super::blocks::Block;
 use super::chain::{Link, split};
 use super::checkpoint::{Mark, SigningKey};
 use super::index::{self, STRIPE};
 use super::record::Stage;
-use super::{Checkpoint, Outcome, Record, open};
+use super::{Checkpoint, Record, open};
 use crate::protocol::{ApiError, Result};
-use crate::store::{Store, Tx, Vault};
+use crate::store::{Sealer, Store, Tx, Vault};
 
 const VAULT_NAME: &str = "the audit log's key";
-const INBOX_ROWS_AT_ONCE: usize = 1000;
+const STEP_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Ledger {
     pub(super) store: Store,
     pub(super) key: Arc<SigningKey>,
+    pub(super) sealer: Arc<Sealer>,
 }
 
 /// The log as it was at one moment.
@@ -37,18 +39,30 @@ pub struct View {
 
 impl Ledger {
     pub async fn open(store: Store, vault: &Vault) -> anyhow::Result<Self> {
+        let with_key = |stored: &str| {
+            anyhow::Ok(Self {
+                store: store.clone(),
+                key: SigningKey::new(stored)?.into(),
+                sealer: vault.sealer().clone(),
+            })
+        };
         if let Some(stored) = vault.get(VAULT_NAME).await? {
-            return Ok(Self { store, key: SigningKey::new(&stored)?.into() });
+            return with_key(&stored);
         }
         let mut transaction = store.begin().await?;
-        let stored =
-            vault.update_within(&mut transaction, VAULT_NAME, |kept| kept.map_or_else(SigningKey::generate, Ok));
-        let key = SigningKey::new(&stored.await?)?;
-        let [head, start] = [Mark::Head, Mark::Retention].map(|marks| key.sign(marks, Link::origin()).token);
-        let begin = sqlx::query("UPDATE audit_head SET checkpoint = $1, start = $2 WHERE sequence = 0");
-        begin.bind(head).bind(start).execute(&mut *transaction).await?;
+        let this = with_key(
+            &vault
+                .update_within(&mut transaction, VAULT_NAME, |kept| kept.map_or_else(SigningKey::generate, Ok))
+                .await?,
+        )?;
+        let [head, start] =
+            [Mark::Head, Mark::Retention].map(|marks| this.key.sign(marks, Link::origin(), Timestamp::now()).token);
+        let begin = sqlx::query("UPDATE audit_head SET checkpoint = $1, start = $2 WHERE checkpoint = ''");
+        if begin.bind(head).bind(start).execute(&mut *transaction).await?.rows_affected() == 1 {
+            this.adopt_inbox(&mut transaction).await?;
+        }
         transaction.commit().await?;
-        Ok(Self { store, key: key.into() })
+        Ok(this)
     }
 
     pub fn id(&self) -> &str {
@@ -82,21 +96,37 @@ impl View {
         self.start().map_or(1, |start| start.sequence + 1)
     }
 
+    /// Fails if retention has deleted entries from that time on, so that an answer about them would be short.
+    pub fn require_kept_since(&self, time: Timestamp) -> Result<()> {
+        match self.start().filter(|start| start.sequence > 0 && time < start.time) {
+            Some(Checkpoint { time, .. }) => {
+                Err(ApiError::bad_request(format!("Retention has deleted the log through {time}; begin no earlier")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// False if the log is not the one that the checkpoint was taken of, as after a restore.
+    pub async fn continues(&self, checkpoint: &Checkpoint) -> sqlx::Result<bool> {
+        Ok(checkpoint.sequence < self.first()
+            || link_at(self.ledger.store.reader(), checkpoint.sequence).await? == Some(checkpoint.link()))
+    }
+
     pub fn all(&self) -> RangeInclusive<i64> {
         1..=self.last
     }
 
     /// The signed beginning of the entries after `sequence`, or else of all that are kept.
-    pub(super) async fn start_after(&self, sequence: Option<i64>) -> Result<(i64, String)> {
+    pub async fn start_after(&self, sequence: Option<i64>) -> Result<(i64, String)> {
         let expired = self.first() - 1;
         let Some(sequence) = sequence.filter(|sequence| *sequence != expired) else {
-            return Ok((expired, self.start_token.clone()));
+            return Ok((expired, self.start().map(|start| start.token).unwrap_or_default()));
         };
         let link = link_at(self.ledger.store.reader(), sequence).await?.filter(|_| sequence <= self.last);
         let link = link.ok_or_else(|| {
             ApiError::bad_request(format!("The log has no entry {sequence}; it holds {} to {}", expired + 1, self.last))
         })?;
-        Ok((sequence, self.ledger.key.sign(Mark::Export, link).token))
+        Ok((sequence, self.ledger.key.sign(Mark::Export, link, Timestamp::now()).token))
     }
 
     /// The part of `range` that can hold entries of that period.
@@ -148,39 +178,35 @@ impl Appender {
         Self { ledger, left_at: None, unsure: None }
     }
 
-    pub(super) async fn has_inbox(&self) -> sqlx::Result<bool> {
-        Ok(sqlx::query("SELECT id FROM audit_inbox LIMIT 1")
-            .fetch_optional(self.ledger.store.reader())
-            .await?
-            .is_some())
-    }
-
     /// Appends the inbox and `records`. After a failure it must be given the same records again.
     pub(super) async fn append(&mut self, records: &mut [Box<Record>]) -> sqlx::Result<()> {
-        loop {
-            let mut transaction = self.ledger.store.begin().await?;
-            let (last, latest, token) = lock(&mut transaction).await?;
-            if let Some(unsure) = &self.unsure
-                && link_at(&mut *transaction, unsure.sequence).await?.as_ref() == Some(unsure)
-            {
-                self.unsure = None;
-                return Ok(());
-            }
-            // An intent goes before its conclusion, so a long inbox goes first.
-            let (mut inbox, is_all) = take_inbox(&mut transaction).await?;
-            let own = records.iter_mut().filter(|_| is_all).map(|record| &mut **record);
-            let mut link = self.trusted_end(last, &token);
-            let latest = write(&mut transaction, &mut link, latest, inbox.iter_mut().chain(own).collect()).await?;
-            let head = self.ledger.key.sign(Mark::Head, link);
-            let update = sqlx::query("UPDATE audit_head SET sequence = $1, latest = $2, checkpoint = $3");
-            update.bind(head.sequence).bind(latest).bind(&head.token).execute(&mut *transaction).await?;
-            self.unsure = (is_all && !records.is_empty()).then(|| head.link());
-            transaction.commit().await?;
-            (self.left_at, self.unsure) = (Some(head), None);
-            if is_all {
-                return Ok(());
-            }
+        // A connection whose other end is gone would otherwise hold the log up for good.
+        while !timeout(STEP_TIMEOUT, self.step(records)).await.unwrap_or(Err(sqlx::Error::PoolTimedOut))? {}
+        Ok(())
+    }
+
+    /// Tells whether the records are on the chain.
+    async fn step(&mut self, records: &mut [Box<Record>]) -> sqlx::Result<bool> {
+        let mut transaction = self.ledger.store.begin().await?;
+        let (last, latest, token) = lock(&mut transaction).await?;
+        if let Some(unsure) = &self.unsure
+            && link_at(&mut *transaction, unsure.sequence).await?.as_ref() == Some(unsure)
+        {
+            self.unsure = None;
+            return Ok(true);
         }
+        // An intent goes before its conclusion, so a long inbox goes first.
+        let (mut inbox, is_all) = self.ledger.take_inbox(&mut transaction).await?;
+        let own = records.iter_mut().filter(|_| is_all).map(|record| &mut **record);
+        let mut link = self.trusted_end(last, &token);
+        let latest = write(&mut transaction, &mut link, latest, inbox.iter_mut().chain(own).collect()).await?;
+        let head = self.ledger.key.sign(Mark::Head, link, Timestamp::now());
+        let update = sqlx::query("UPDATE audit_head SET sequence = $1, latest = $2, checkpoint = $3");
+        update.bind(head.sequence).bind(latest).bind(&head.token).execute(&mut *transaction).await?;
+        self.unsure = (is_all && !records.is_empty()).then(|| head.link());
+        transaction.commit().await?;
+        (self.left_at, self.unsure) = (Some(head), None);
+        Ok(is_all)
     }
 
     /// Going on from an end that this key did not sign would make a forged chain a signed one. The log goes on even
@@ -200,24 +226,6 @@ impl Appender {
     }
 }
 
-/// Also tells whether that was all of it.
-async fn take_inbox(transaction: &mut Tx) -> sqlx::Result<(Vec<Record>, bool)> {
-    let take = sqlx::query_scalar(
-        "DELETE FROM audit_inbox WHERE id IN (SELECT id FROM audit_inbox ORDER BY id LIMIT $1) RETURNING entries",
-    );
-    let rows: Vec<String> =
-        take.bind(i64::try_from(INBOX_ROWS_AT_ONCE).unwrap_or(1)).fetch_all(&mut **transaction).await?;
-    let parse = |line: &str| {
-        serde_json::from_str(line).unwrap_or_else(|_| {
-            let mut record =
-                Record::of_job(None, "findDamagedEntry").changing("audit".to_owned(), Value::Null, json!(line));
-            record.stamp();
-            Record { outcome: Outcome::Failed, ..record }
-        })
-    };
-    Ok((rows.iter().flat_map(|row| row.lines()).map(parse).collect(), rows.len() < INBOX_ROWS_AT_ONCE))
-}
-
 /// Gives the latest time in the log.
 async fn write(
     transaction: &mut Tx,
@@ -227,7 +235,6 @@ async fn write(
 ) -> sqlx::Result<i64> {
     let concludes = |record: &&&mut Record| record.stage == Stage::Conclusion && open::rank(record).is_none();
     let concluded: HashSet<_> = records.iter().filter(concludes).map(|record| record.request_id).collect();
-    records.retain(|record| record.stage != Stage::Settlement || !concluded.contains(&record.request_id));
     // A settlement may come from another replica's clock, and must still follow its intent.
     records.sort_by_key(|record| (record.stage == Stage::Settlement, record.time));
 

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::ledger::Appender;
 use super::{Ledger, Record, Trail, View};
 use crate::protocol::{ApiError, Result};
+use crate::telemetry::Metrics;
 
 /// Records that wait to be written, plus requests in flight, each of which holds its place from the start.
 const QUEUE_ENTRIES: usize = 16_384;
@@ -30,25 +31,31 @@ pub(super) enum Entry {
 #[derive(Clone)]
 pub struct Log {
     pub ledger: Ledger,
-    written: watch::Receiver<()>,
+    /// Whether the last write worked.
+    written: watch::Receiver<bool>,
     queue: mpsc::Sender<Entry>,
     hurry: Arc<Notify>,
+    metrics: Arc<Metrics>,
 }
 
 impl Log {
     /// Also gives the task that writes the log. After `stop` it writes what is queued and ends.
-    pub fn new(ledger: Ledger, stop: CancellationToken) -> (Self, impl Future<Output = ()>) {
+    pub fn new(ledger: Ledger, metrics: Arc<Metrics>, stop: CancellationToken) -> (Self, impl Future<Output = ()>) {
         let (queue, entries) = mpsc::channel(QUEUE_ENTRIES);
         let hurry = Arc::new(Notify::new());
-        let (wrote, written) = watch::channel(());
+        let (wrote, written) = watch::channel(true);
         let writer = Writer { appender: Appender::new(ledger.clone()), entries, hurry: hurry.clone(), wrote, stop };
-        (Self { ledger, written, queue, hurry }, writer.run())
+        (Self { ledger, written, queue, hurry, metrics }, writer.run())
     }
 
     /// The log with every request that this replica has answered. One that cannot be written can still be read.
     pub async fn view(&self) -> sqlx::Result<View> {
-        let _ = self.flush().await;
+        let _ = timeout(if self.is_writable() { MAX_WAIT } else { 2 * RETRY_INTERVAL }, self.flush()).await;
         self.ledger.view().await
+    }
+
+    pub fn is_writable(&self) -> bool {
+        *self.written.borrow()
     }
 
     /// Ends when this replica has written more, or after `patience`, since another replica may have.
@@ -56,6 +63,11 @@ impl Log {
         let mut written = self.written.clone();
         written.mark_unchanged();
         let _ = timeout(patience, written.changed()).await;
+    }
+
+    /// Records that wait to be written, and requests in flight.
+    pub fn backlog(&self) -> usize {
+        QUEUE_ENTRIES - self.queue.capacity()
     }
 
     /// Starts the record of a request. A full queue makes the request wait, so that no record is ever dropped.
@@ -68,7 +80,7 @@ impl Log {
                 place.ok().and_then(Result::ok).ok_or_else(unwritable)?
             }
         };
-        Ok(Trail::new(place))
+        Ok(Trail::new(place, self.metrics.clone()))
     }
 
     /// Makes the request's record durable as it stands, before its reply hands out a credential.
@@ -98,7 +110,7 @@ fn unwritable() -> ApiError {
 
 struct Writer {
     appender: Appender,
-    wrote: watch::Sender<()>,
+    wrote: watch::Sender<bool>,
     entries: mpsc::Receiver<Entry>,
     hurry: Arc<Notify>,
     stop: CancellationToken,
@@ -140,7 +152,8 @@ impl Writer {
                 Entry::Flush(written) => waiting.push(written),
             }
         }
-        let is_needed = !records.is_empty() || self.appender.has_inbox().await.unwrap_or(false);
+        let is_needed =
+            !records.is_empty() || matches!(timeout(MAX_WAIT, self.appender.ledger.has_inbox()).await, Ok(Ok(true)));
         while is_needed && let Err(cause) = self.appender.append(&mut records).await {
             waiting.clear();
             if self.stop.is_cancelled() {
@@ -150,12 +163,16 @@ impl Writer {
                 }
                 return;
             }
-            tracing::error!(%cause, records = records.len(), "cannot write the audit log; trying again");
+            if self.wrote.send_replace(false) {
+                tracing::error!(%cause, records = records.len(), "cannot write the audit log; trying again");
+            }
             sleep(RETRY_INTERVAL).await;
+        }
+        if is_needed {
+            self.wrote.send_replace(true);
         }
         for written in waiting {
             let _ = written.send(());
         }
-        self.wrote.send_if_modified(|()| is_needed);
     }
 }

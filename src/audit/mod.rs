@@ -5,6 +5,7 @@ mod chain;
 mod checkpoint;
 mod columns;
 mod filter;
+mod inbox;
 mod index;
 mod ledger;
 mod log;

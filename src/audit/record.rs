@@ -13,7 +13,6 @@ use uuid::Uuid;
 use super::{CredentialNote, LoginNote, SettingChange, Touched, Versions};
 use crate::federation::Place;
 use crate::protocol::{Caller, Name, Namespace, Operation};
-use crate::store::Tx;
 
 /// One request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -152,15 +151,6 @@ impl Record {
 
     pub(super) fn stamp(&mut self) {
         self.time = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default();
-    }
-
-    /// Stores the record in the transaction that makes it true. It joins the chain with the next batch.
-    pub async fn store_within(mut self, transaction: &mut Tx) -> sqlx::Result<()> {
-        self.stamp();
-        let entry = serde_json::to_string(&self).map_err(|cause| sqlx::Error::Encode(cause.into()))?;
-        let id = format!("{:016x}{:016x}", self.time.as_microsecond(), Uuid::new_v4().as_u64_pair().1);
-        let insert = sqlx::query("INSERT INTO audit_inbox (id, entries) VALUES ($1, $2)");
-        insert.bind(id).bind(entry).execute(&mut **transaction).await.map(drop)
     }
 
     pub fn set_caller(&mut self, caller: &Caller) {

@@ -8,7 +8,7 @@ use super::blocks::{Block, Blocks, Order};
 use super::chain::{Link, split};
 use super::checkpoint::Mark;
 use super::index::{SEGMENT, SEGMENTS_IN_EPOCH};
-use super::{Ledger, Record, Verifier, View, ledger};
+use super::{Ledger, Record, View, ledger};
 
 /// Bounds the time for which one step holds the chain.
 const ENTRIES_AT_ONCE: i64 = 1 << 18;
@@ -28,7 +28,7 @@ impl Ledger {
     async fn delete_through(&self, view: &View, end: Link, time: Timestamp) -> sqlx::Result<()> {
         let (mut transaction, sequence) = (self.store.begin().await?, end.sequence);
         ledger::lock(&mut transaction).await?;
-        let start = self.key.sign(Mark::Retention, end).token;
+        let start = self.key.sign(Mark::Retention, end, time).token;
         let advance = sqlx::query("UPDATE audit_head SET start = $1 WHERE start = $2");
         if advance.bind(&start).bind(&view.start_token).execute(&mut *transaction).await?.rows_affected() == 0 {
             return Ok(());
@@ -51,10 +51,11 @@ impl Ledger {
             }
         }
         let (before, after) = (json!({"first": view.first()}), json!({"first": sequence + 1, "deleted-through": time}));
-        Record::of_job(None, Self::EXPIRY)
-            .changing("audit".to_owned(), before, after)
-            .store_within(&mut transaction)
-            .await?;
+        self.store_within(
+            &mut transaction,
+            Record::of_job(None, Self::EXPIRY).changing("audit".to_owned(), before, after),
+        )
+        .await?;
         transaction.commit().await
     }
 }
@@ -67,8 +68,7 @@ impl View {
         struct Dated {
             time: Timestamp,
         }
-        let mut verifier = Verifier::new(Vec::new(), Some(self.ledger.id().to_owned()));
-        verifier.begin_after(&self.start_token);
+        let mut verifier = self.verifier(Vec::new(), None).await?;
         let range = self.first()..=self.last.min(at_most).min(self.first() + ENTRIES_AT_ONCE);
         let (mut blocks, mut last) = (Blocks::of(&range, Order::OldestFirst), None);
         let mut latest = Timestamp::MIN;

@@ -75,7 +75,7 @@ impl View {
     }
 
     /// Up to `size` entries before entry `before`, newest first, and the `before` of the next page.
-    pub async fn page(&self, filter: &Filter, before: i64, size: usize) -> sqlx::Result<(Vec<Entry>, Option<i64>)> {
+    pub async fn page(&self, filter: &Filter, before: i64, size: usize) -> Result<(Vec<Entry>, Option<i64>)> {
         let mut scan = self.scan(filter, 1..=before.saturating_sub(1), Order::NewestFirst).await?;
         let (mut page, mut bytes) = (Vec::<Entry>::new(), 0);
         for _ in 0..MAX_BLOCKS_IN_PAGE {
@@ -95,13 +95,13 @@ impl View {
 
 impl Scan<'_> {
     /// The matches in the next block, which may be none.
-    pub async fn next(&mut self) -> sqlx::Result<Option<Vec<Entry>>> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Entry>>> {
         let store = &self.view.ledger.store;
         let block = loop {
             if let Some(blocks) = &mut self.blocks
                 && let Some(block) = blocks.next(store).await?
             {
-                break block;
+                break block.intact()?;
             }
             while self.stripes.is_empty() && !self.unasked.is_empty() {
                 self.ask_index().await?;
@@ -171,7 +171,7 @@ impl Transcript {
     }
 
     /// The lines of one block; `None` at the end of the view, after which it can go on with a later one.
-    pub async fn next(&mut self, view: &View) -> sqlx::Result<Option<Vec<u8>>> {
+    pub async fn next(&mut self, view: &View) -> Result<Option<Vec<u8>>> {
         let range = self.through + 1..=view.last;
         let blocks = self.blocks.get_or_insert_with(|| Blocks::of(&range, Order::OldestFirst));
         let Some(block) = blocks.next(&view.ledger.store).await? else {
@@ -179,7 +179,7 @@ impl Transcript {
             return Ok(None);
         };
         let mut text = Vec::with_capacity(block.lines.len());
-        for line in block.lines_in(&range) {
+        for line in block.intact()?.lines_in(&range) {
             text.extend_from_slice(&line);
             text.push(b'\n');
             self.start.take().inspect(|start| attach(&mut text, "start", start));

@@ -10,9 +10,10 @@ use uuid::Uuid;
 
 use super::log::Entry;
 use super::record::Stage;
-use super::{LoginNote, Outcome, Record};
+use super::{Ledger, LoginNote, Outcome, Record};
 use crate::protocol::{ApiError, REQUEST_ID, Result};
 use crate::store::Tx;
+use crate::telemetry::{Metrics, Trace};
 
 /// What a request's calls to remotes add to its record. It travels with the authority by which they are made.
 #[derive(Clone, Default)]
@@ -23,6 +24,7 @@ struct CallFacts {
     login: Option<Arc<LoginNote>>,
     request_id: Option<String>,
     time: Duration,
+    trace: Option<Trace>,
 }
 
 impl RemoteCalls {
@@ -30,30 +32,34 @@ impl RemoteCalls {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn note_login(&self, login: Option<Arc<LoginNote>>) {
-        self.facts().login = login;
+    pub fn set_trace(&self, trace: Trace) {
+        self.facts().trace = Some(trace);
     }
 
-    pub fn note_request_id(&self, id: String) {
-        self.facts().request_id = Some(id);
+    pub fn trace(&self) -> Option<Trace> {
+        self.facts().trace.clone()
     }
 
-    pub fn add_time(&self, time: Duration) {
-        self.facts().time += time;
+    /// Takes in one call. Of several, the last login and id count.
+    pub fn note(&self, time: Duration, login: Option<Arc<LoginNote>>, request_id: Option<String>) {
+        let facts = &mut *self.facts();
+        facts.time += time;
+        (facts.login, facts.request_id) = (login.or(facts.login.take()), request_id.or(facts.request_id.take()));
     }
 }
 
 pub struct Trail {
-    /// Filled in as facts become known. Nothing reads it to make a decision.
+    /// Filled in as facts become known.
     pub record: Box<Record>,
     pub calls: RemoteCalls,
     request_id: HeaderValue,
     started: Instant,
     place: Option<OwnedPermit<Entry>>,
+    metrics: Arc<Metrics>,
 }
 
 impl Trail {
-    pub(super) fn new(place: OwnedPermit<Entry>) -> Self {
+    pub(super) fn new(place: OwnedPermit<Entry>, metrics: Arc<Metrics>) -> Self {
         let id = Uuid::now_v7();
         let record = Box::new(Record { request_id: id, ..Record::default() });
         Self {
@@ -62,6 +68,7 @@ impl Trail {
             request_id: Self::header(id),
             started: Instant::now(),
             place: Some(place),
+            metrics,
         }
     }
 
@@ -87,8 +94,15 @@ impl Trail {
     }
 
     /// Stores the record as a success in the transaction that makes it one.
-    pub async fn record_within(&mut self, transaction: &mut Tx, status: StatusCode) -> sqlx::Result<()> {
-        Record { outcome: Outcome::Ok, status: Some(status.as_u16()), ..self.intent() }.store_within(transaction).await
+    pub async fn record_within(
+        &mut self,
+        ledger: &Ledger,
+        transaction: &mut Tx,
+        status: StatusCode,
+    ) -> sqlx::Result<()> {
+        ledger
+            .store_within(transaction, Record { outcome: Outcome::Ok, status: Some(status.as_u16()), ..self.intent() })
+            .await
     }
 
     pub fn conclude(self, result: Result<Response>) -> Response {
@@ -136,6 +150,15 @@ impl Trail {
 impl Drop for Trail {
     fn drop(&mut self) {
         self.stamp();
+        let Record { remote, operation, outcome, status, gateway_micros, remote_micros, .. } = &*self.record;
+        let operation = operation.clone().unwrap_or("none".into());
+        if let Some(trace) = self.calls.trace() {
+            let facts =
+                [("floegate.request_id", self.request_id.to_str().ok()), ("floegate.remote", remote.as_deref())];
+            trace.end(&operation, *status, &facts);
+        }
+        let times = [gateway_micros, remote_micros].map(|micros| Duration::from_micros(micros.unsigned_abs()));
+        self.metrics.request(remote.clone(), operation, outcome.as_str(), times);
         if let Some(place) = self.place.take() {
             place.send(Entry::Record(std::mem::take(&mut self.record)));
         }

@@ -5,11 +5,13 @@ mod claims;
 mod discovery;
 mod grants;
 mod issuers;
+mod rates;
 mod rules;
 mod throttle;
 mod tokens;
 
 pub use authenticator::{Authenticator, IssuedToken};
 pub use grants::{Access, Grants, Standing, require_gateway_role};
+pub use rates::Rates;
 pub use throttle::Throttle;
 pub use tokens::SessionKey;

@@ -16,7 +16,7 @@ const COLUMNS: &[Column] = &[
         text(&record["principal"]) + &record["actor"].as_str().map(|actor| format!(" by {actor}")).unwrap_or_default()
     }),
     ("OPERATION", |record| text(&record["operation"])),
-    ("ON", |record| match scope(record) {
+    ("ON", |record| match name_used(record) {
         _ if record["catalog"].is_null() && record["place"].is_object() => place(&record["place"]),
         named => named + &text(&record["change"]["resource"]),
     }),
@@ -29,7 +29,7 @@ const COLUMNS: &[Column] = &[
 const REACH_COLUMNS: &[Column] = &[
     ("GRANTEE", |row| text(&row["grantee"])),
     ("ROLE", |row| row["role"].as_str().unwrap_or("none").to_owned()),
-    ("AS", scope),
+    ("AS", name_used),
     ("GRANT", |row| text(&row["grant"])),
     ("DENIED-BY", |row| text(&row["denied-by"])),
     ("IMPERSONATORS", |row| joined(&row["impersonators"], ", ")),
@@ -48,6 +48,12 @@ const USAGE_COLUMNS: &[Column] = &[
     ("NAMES", |row| joined(&row["names"], ", ")),
     ("ENGINES", |row| joined(&row["engines"], "; ")),
 ];
+
+/// As `--table` takes it.
+fn name_used(item: &Value) -> String {
+    let (all, catalog) = (scope(item), text(&item["catalog"]));
+    all.strip_prefix(&format!("{catalog}.")).map_or(all.clone(), |rest| format!("{catalog}:{rest}"))
+}
 
 fn seconds(time: &Value) -> String {
     time.as_str().map(|time| time.chars().take(19).chain(['Z']).collect()).unwrap_or_default()
@@ -142,7 +148,7 @@ struct Filters {
 }
 
 impl Filters {
-    fn query(mut self) -> Vec<(&'static str, String)> {
+    fn query(mut self) -> anyhow::Result<Vec<(&'static str, String)>> {
         let whole = self
             .table
             .as_deref()
@@ -154,6 +160,10 @@ impl Filters {
             (self.catalog, self.namespace, self.table) =
                 (Some(catalog.into()), Some(namespace.into()), Some(table.into()));
         }
+        anyhow::ensure!(
+            self.namespace.is_some() || !self.table.as_ref().is_some_and(|name| name.contains('.')),
+            "a dot in --table could be part of the name or not; write CATALOG:NAMESPACE.TABLE, or give --namespace"
+        );
         let filters = [
             ("request-id", self.request_id),
             ("principal", self.principal),
@@ -168,13 +178,13 @@ impl Filters {
             ("since", self.since),
             ("until", self.until),
         ];
-        filters.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+        Ok(filters.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     }
 }
 
 impl Audit {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        let (filters, as_json) = (self.filters.query(), self.connection.json);
+        let (filters, as_json) = (self.filters.query()?, self.connection.json);
         let mut query: Vec<_> = filters.iter().map(|(key, value)| (*key, value.as_str())).collect();
         if let Some(AuditTask::Verify(verify)) = self.task {
             anyhow::ensure!(query.is_empty(), "verify takes no filter; --after checks the later entries only");
@@ -216,9 +226,7 @@ async fn export(api: &Api, query: &[(&str, &str)], output: Option<&std::path::Pa
     let Some(output) = output else {
         return api.stream("/admin/v1/audit/export", query, |chunk| Ok(std::io::stdout().write_all(chunk)?)).await;
     };
-    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    let file = tempfile::NamedTempFile::new_in(folder);
-    let mut file = anyhow::Context::with_context(file, || format!("cannot write in {}", folder.display()))?;
+    let mut file = super::output::scratch_beside(output)?;
     api.stream("/admin/v1/audit/export", query, |chunk| Ok(file.write_all(chunk)?)).await?;
     Ok(file.persist(output)?.sync_all()?)
 }

@@ -17,6 +17,7 @@ pub(super) async fn run(serve: Serve) -> anyhow::Result<()> {
         "the demo prints a secret, so it listens on loopback only; use `floegate serve` for {}",
         serve.options.listen
     );
+    anyhow::ensure!(serve.options.tls_key.is_none(), "the demo serves plain HTTP; use `floegate serve` for TLS");
     serve.run(set_up).await
 }
 
@@ -24,7 +25,7 @@ async fn set_up(server: &Server, options: &Options) -> anyhow::Result<()> {
     let url = format!("http://{}", server.address());
     let admin = Api::new(&url, &options.admin_token()?.context("the demo needs the bootstrap admin")?)?;
     // Kept, so that a snippet from an earlier start goes on working.
-    let secret = read_or_create_secret(&options.data_dir.join("demo-client-secret"), random_text)?;
+    let secret = read_or_create_secret(&options.database.data_dir.join("demo-client-secret"), random_text)?;
     let mounts = json!([
         {"path": ["sales"], "remote": "demo-sales", "namespace": ["sales"]},
         {"path": ["crm"], "remote": "demo-crm", "namespace": ["crm"]},
@@ -40,7 +41,7 @@ async fn set_up(server: &Server, options: &Options) -> anyhow::Result<()> {
     }
     samples::create(&admin.log_in("demo", &secret).await?).await.context("cannot create the sample tables")?;
 
-    let data_dir = options.data_dir.display();
+    let data_dir = options.database.data_dir.display();
     Ok(print(format!(
         r#"
 Floegate is running at {url}. Its catalog "demo" joins two remotes.

@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod audit;
+mod database;
 mod demo;
 mod output;
 mod puts;
@@ -52,6 +53,9 @@ enum Command {
     Table(Connected<tables::TableTask>),
     /// Search, export and verify the request log
     Audit(Box<audit::Audit>),
+    /// Back up and restore the database, or carry it over from SQLite to PostgreSQL
+    #[command(subcommand)]
+    Database(database::DatabaseTask),
     /// Manage where events about tables are sent
     Webhook(Connected<Action<WebhookFields>>),
     /// Manage the Iceberg tables that the request log is copied to
@@ -71,6 +75,7 @@ pub async fn run() -> ExitCode {
         Command::Grant(command) => command.run().await,
         Command::Table(command) => command.run().await,
         Command::Audit(command) => command.run().await,
+        Command::Database(command) => command.run().await,
         Command::Webhook(command) => command.run().await,
         Command::AuditTable(command) => command.run().await,
     };

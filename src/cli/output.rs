@@ -2,9 +2,12 @@
 
 use std::io::{self, Write};
 
+use anyhow::Context;
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
+use std::path::Path;
+use tempfile::NamedTempFile;
 
 /// A heading, and how to get the cell from an item.
 pub(super) type Column = (&'static str, fn(&Value) -> String);
@@ -96,4 +99,10 @@ pub(super) fn printable(text: &str) -> String {
     text.chars()
         .flat_map(|letter| if letter.is_control() { letter.escape_default().collect() } else { vec![letter] })
         .collect()
+}
+
+/// A private file that can take the name `file` once it is whole.
+pub(super) fn scratch_beside(file: &Path) -> anyhow::Result<NamedTempFile> {
+    let folder = file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    NamedTempFile::new_in(folder).with_context(|| format!("cannot write in {}", folder.display()))
 }

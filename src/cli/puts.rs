@@ -192,7 +192,7 @@ pub(super) struct WebhookFields {
     /// The receiver's URL
     #[arg(long, value_name = "URL")]
     to: Option<String>,
-    /// committed, commit-conflicted, renamed, dropped, owner-changed or conflict [default: all]. Repeatable
+    /// committed, commit-conflicted, renamed, dropped, unclear, owner-changed or conflict [default: all]. Repeatable
     #[arg(long)]
     event: Vec<String>,
     /// Only tables at this remote

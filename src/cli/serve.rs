@@ -36,7 +36,7 @@ impl Serve {
         self.start_logging()?;
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let server = Server::start(&self.options).await?;
-        tracing::info!(address = %server.address(), data_dir = %self.options.data_dir.display(), "listening");
+        tracing::info!(address = %server.address(), data_dir = %self.options.database.data_dir.display(), "listening");
         let started = on_start(&server, &self.options).await;
         if started.is_ok() {
             tokio::select! {

@@ -17,14 +17,14 @@ use crate::store::read_text;
 pub(super) struct Verify {
     /// A JSON Lines export, or - for standard input [default: the gateway's own log]
     file: Option<PathBuf>,
-    /// A file with checkpoints, one on each line. The log must have them all, under the same key
+    /// A file with checkpoints, one on each line. The log must have all that retention has left, under the same key
     #[arg(long, value_name = "FILE")]
     checkpoints: Option<PathBuf>,
     /// The id that the log must have, as `floegate audit status` gives it
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     log: Option<String>,
-    /// Check only the gateway's entries after this one
-    #[arg(long, value_name = "SEQUENCE", conflicts_with = "file")]
+    /// Check only the gateway's entries after this one; for a file, it is meant to begin there
+    #[arg(long, value_name = "SEQUENCE")]
     after: Option<u64>,
 }
 
@@ -32,7 +32,7 @@ impl Verify {
     pub(super) async fn run(self, connection: &Connection) -> anyhow::Result<()> {
         let held = self.checkpoints.as_deref().map(read_checkpoints).transpose()?.unwrap_or_default();
         let is_pinned = !held.is_empty() || self.log.is_some();
-        let verifier = Verifier::new(held, self.log.clone());
+        let verifier = Verifier::new(held, self.log.clone(), self.after.map(u64::cast_signed));
         let verdict = match &self.file {
             Some(file) => verify_file(verifier, file).with_context(|| format!("cannot read {}", file.display()))?,
             None => self.verify_gateway(connection, is_pinned.then_some(verifier)).await?,

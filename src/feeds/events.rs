@@ -91,6 +91,13 @@ fn kinds(record: &Record) -> Vec<EventKind> {
         ) => Some(EventKind::Committed),
         (Some(Operation::RenameTable), Outcome::Ok) => Some(EventKind::Renamed),
         (Some(Operation::DropTable | Operation::UnregisterTable), Outcome::Ok) => Some(EventKind::Dropped),
+        (Some(operation), Outcome::Unknown)
+            if operation.path().contains("/tables")
+                || record.table_id.is_some()
+                || operation == Operation::RegisterTable =>
+        {
+            Some(EventKind::Unclear)
+        }
         _ => None,
     };
     kind.into_iter().collect()

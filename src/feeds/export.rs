@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use super::files::{Contents, TableFiles};
 use super::rows::{self, Extent, MICROS_IN_FILE, ROWS_IN_FILE};
 use super::{Feeds, Progress};
-use crate::audit::{Filter, Ledger, Order, View};
+use crate::audit::{Checkpoint, Filter, Ledger, Order, View};
 use crate::federation::Place;
 use crate::ownership::{Resend, Served, Write};
 use crate::protocol::{Call, Identity, Operation, REQUEST_ID, Result, to_json};
@@ -92,7 +92,16 @@ impl Round<'_> {
         files.sort_by_key(|(extent, _)| *extent.entries.end());
         let view = self.feeds.log.view().await?;
         let through = files.last().map_or(0, |(extent, _)| *extent.entries.end());
-        ensure!(through <= view.last, "the table has entry {through}, and the log ends at {}", view.last);
+        let mut snapshots: Vec<_> = table.metadata.snapshots().collect();
+        snapshots.sort_by_key(|snapshot| -snapshot.sequence_number());
+        let taken = snapshots
+            .iter()
+            .find_map(|snapshot| Checkpoint::parse(snapshot.summary().additional_properties.get(CHECKPOINT_KEY)?));
+        let continues = if let Some(taken) = &taken { view.continues(taken).await? } else { true };
+        ensure!(
+            continues && through <= view.last,
+            "the table has entries that the log has lost, by a restore or otherwise; keep it, and name a new one"
+        );
         let kept_from = view.first();
         let next = kept_from.max(through + 1);
         let last = view.last.min(next + ENTRIES_IN_ROUND);
@@ -112,6 +121,7 @@ impl Round<'_> {
             (from, rows) = (from.min(*extent.entries.start()), rows + extent.rows);
             contents.removed.push(entry);
         }
+        ensure!(view.is_linked(from..=last).await?, "the log does not verify between entries {from} and {last}");
         contents.added = rows::write(&table, &view, from..=last).await?;
         ensure!(
             self.feeds.log.ledger.view().await?.first() <= from,
@@ -267,7 +277,7 @@ fn reached<'a>(files: impl Iterator<Item = &'a Extent> + Clone) -> (i64, i64) {
 }
 
 /// `None` if the entries are only those that exports and retention leave, which must not set off a round.
-async fn news(view: &View, first: i64, last: i64) -> sqlx::Result<Option<News>> {
+async fn news(view: &View, first: i64, last: i64) -> Result<Option<News>> {
     let filter = Filter::default();
     let mut scan = view.scan(&filter, first..=last, Order::OldestFirst).await?;
     let (mut news, mut is_news) = (News { rows: 0, concludes_since: i64::MAX }, last < view.last);

@@ -56,9 +56,12 @@ impl Feeds {
         let expiring = async {
             let Some(retention) = retention else { return };
             let interval = RETENTION_INTERVAL.min(retention / 4);
-            self.store()
-                .lead("retention", &stop, || repeat("delete old audit entries", interval, || self.expire(retention)))
-                .await;
+            let expire = || async {
+                // At once too, since the process may not live for an interval.
+                let _ = self.expire(retention).await;
+                repeat("delete old audit entries", interval, || self.expire(retention)).await;
+            };
+            self.store().lead("retention", &stop, expire).await;
         };
         tokio::join!(stop.run_until_cancelled(upkeep), expiring, self.supervise(&stop));
     }

@@ -112,7 +112,7 @@ impl Courier<'_> {
     }
 
     /// The requests after an entry, and the last entry that was read for them.
-    async fn read(&self, view: &View, after: i64) -> sqlx::Result<(IndexMap<Uuid, Pending>, i64)> {
+    async fn read(&self, view: &View, after: i64) -> anyhow::Result<(IndexMap<Uuid, Pending>, i64)> {
         let filter = Filter { topic: Some(Topic::Events), every_entry: true, ..Filter::default() };
         let (mut scan, mut requests) =
             (view.scan(&filter, after + 1..=view.last, Order::OldestFirst).await?, IndexMap::new());

@@ -9,6 +9,7 @@ mod namespaces;
 mod origin;
 mod reads;
 mod resolve;
+mod respond;
 mod scope;
 mod signer;
 mod state;
@@ -16,10 +17,11 @@ mod token;
 mod vending;
 mod writes;
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::request::Parts;
@@ -28,7 +30,7 @@ use tokio::time::Instant;
 use exchange::Exchange;
 pub use origin::TrustedProxies;
 pub use scope::Claim;
-pub use state::Gateway;
+pub use state::{Door, Gateway};
 pub use vending::storage_role;
 
 use crate::audit::Trail;
@@ -40,9 +42,9 @@ use crate::protocol::{
 use crate::remote::{Authority, Privilege};
 
 /// Also answers every path that no other route takes.
-pub async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+pub async fn handle(gateway: Arc<Gateway>, peer: Option<IpAddr>, request: Request) -> Response {
     let (request, body) = request.into_parts();
-    let mut trail = match gateway.begin(&request).await {
+    let mut trail = match gateway.begin_from(peer, &request.headers).await {
         Ok(trail) => trail,
         Err(error) => return Trail::unrecorded(error),
     };
@@ -76,20 +78,32 @@ async fn answer(
 ) -> Result<Response> {
     let arrived = Instant::now();
     let snapshot = gateway.snapshot();
-    let caller = gateway.authenticator.authenticate(&request.headers, &snapshot.settings).await?;
+    let caller = gateway.door.authenticator.authenticate(&request.headers, &snapshot.settings).await?;
     trail.record.set_caller(&caller);
     let query = Query::of(&request.uri);
     let caller = signer::acting_caller(caller, operation, query, &snapshot.settings)?;
     trail.record.set_caller(&caller);
     let access = snapshot.grants.of(&caller);
+    // A write finds out for itself, and says then whether anything may have changed.
+    if !operation.writes() {
+        gateway.require_database(arrived)?;
+    }
+    // Signing is one request for each file, and does not reach a catalog each time.
+    let within_rate = if operation == Operation::SignRequest {
+        Ok(())
+    } else {
+        gateway.door.rates.admit(&caller, &snapshot.settings)
+    };
     if operation == Operation::GetConfig {
+        within_rate?;
         return Box::pin(config::answer(gateway, &snapshot, &caller, &access, query, trail)).await;
     }
 
     let (prefix, route) = Route::parse(operation, request.uri.path())?;
     trail.record.namespace = Some(route.namespace.clone()).filter(|namespace| !namespace.is_empty());
     trail.record.table.clone_from(&route.name);
-    let catalog = config::usable_catalog(&snapshot, &caller, &access, &prefix, trail);
+    let catalog = config::usable_catalog(&snapshot, &caller, &access, &prefix, trail)
+        .and_then(|catalog| within_rate.map(|()| catalog));
     let key = request.headers.get(IDEMPOTENCY_KEY);
     let may_be_resend = operation.effect() == Effect::Commits;
     // A stranger to the catalog cannot make the gateway hold a body, unless it may be resending a commit.

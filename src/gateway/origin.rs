@@ -3,7 +3,6 @@
 use std::net::{IpAddr, SocketAddr};
 
 use http::header::USER_AGENT;
-use http::request::Parts;
 use http::{HeaderMap, HeaderName};
 use ipnet::IpNet;
 
@@ -16,16 +15,16 @@ pub struct TrustedProxies(pub Vec<IpNet>);
 
 impl TrustedProxies {
     /// Each trusted hop vouches for the address before it. What the first other one says is its own claim.
-    pub(super) fn source_of(&self, request: &Parts) -> Option<IpAddr> {
-        let mut source = request.extensions.get::<IpAddr>()?.to_canonical();
-        let lists = request.headers.get_all(FORWARDED_FOR).iter().rev();
+    pub(super) fn source_of(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+        let mut source = peer.to_canonical();
+        let lists = headers.get_all(FORWARDED_FOR).iter().rev();
         let mut hops = lists.flat_map(|list| list.as_bytes().rsplit(|byte| *byte == b','));
         while self.0.iter().any(|network| network.contains(&source))
             && let Some(hop) = hops.next().and_then(address)
         {
             source = hop.to_canonical();
         }
-        Some(source)
+        source
     }
 }
 

@@ -2,7 +2,6 @@
 
 use axum::response::Response;
 use http::HeaderValue;
-use http::header::IF_NONE_MATCH;
 
 use super::Exchange;
 use super::resolve::Target;
@@ -72,9 +71,6 @@ impl<'a> Exchange<'a> {
             // A remote may grant more on the word of this list, so it goes only if the caller can read every view.
             let translated = views.split(',').map(|view| self.readable_view(view, place)).collect::<Option<_>>();
             call.referenced_by = translated.unwrap_or_default();
-        }
-        if let Some(etag) = self.headers.get(IF_NONE_MATCH).filter(|_| self.route.operation == Operation::LoadTable) {
-            call.headers.insert(IF_NONE_MATCH, etag.clone());
         }
         Ok(())
     }

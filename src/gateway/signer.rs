@@ -194,7 +194,7 @@ impl<'a> Exchange<'a> {
             remote.profile_if_known(target.authority()).await;
         }
         let (answer, remote, _) = self.table_for_files(&mut target).await?;
-        self.respond(Answer { etag: None, ..answer }, &target, &remote).await
+        self.respond(answer, &target, &remote).await
     }
 
     pub(super) async fn sign(mut self) -> Result<Response> {

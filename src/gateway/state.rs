@@ -10,29 +10,45 @@ use super::listings::ListingCache;
 use super::origin::{TrustedProxies, engine_of};
 use super::vending::VendingCaches;
 use crate::audit::{Log, Trail};
-use crate::auth::{Access, Authenticator, Standing, Throttle};
+use crate::auth::{Access, Authenticator, Rates, Standing, Throttle};
 use crate::federation::{Catalog, Place};
 use crate::outbound::{Outbound, PublishedKey};
 use crate::ownership::Ownership;
 use crate::protocol::{ApiError, Name, Result};
+use crate::remote;
 use crate::remote::Remote;
 use crate::settings::SettingsStore;
+use crate::settings::Span;
 use crate::snapshot::{Snapshot, Snapshots};
 use crate::store::Store;
+use crate::telemetry::Traces;
 use crate::vending::Minters;
 use http::request::Parts;
+use std::net::IpAddr;
+use std::time::Duration;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub struct Gateway {
+/// What every request passes before anything is looked up.
+pub struct Door {
     pub authenticator: Authenticator,
+    pub proxies: TrustedProxies,
+    pub rates: Rates,
+    pub traces: Traces,
+    pub database_grace: Duration,
+}
+
+pub struct Gateway {
+    pub door: Door,
     pub log: Log,
     pub ownership: Arc<Ownership>,
     /// Writes in flight. A shutdown waits for them.
     pub writes: TaskTracker,
     pub(super) listings: ListingCache,
     pub(super) throttle: Throttle,
-    pub(super) minters: Arc<Minters>,
-    pub(super) proxies: TrustedProxies,
+    pub minters: Arc<Minters>,
+    /// Cancelled when a shutdown is near, so that callers go elsewhere.
+    pub draining: CancellationToken,
     /// Cancelled at shutdown, which ends replies that would go on for ever.
     pub stopping: CancellationToken,
     pub(super) vending: VendingCaches,
@@ -40,35 +56,37 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(
-        snapshots: Arc<Snapshots>,
-        ownership: Arc<Ownership>,
-        authenticator: Authenticator,
-        log: Log,
-        minters: Arc<Minters>,
-        proxies: TrustedProxies,
-    ) -> Self {
-        let (writes, listings, throttle, vending, stopping) = Default::default();
-        Self {
-            authenticator,
-            log,
-            ownership,
-            writes,
-            listings,
-            throttle,
-            minters,
-            proxies,
-            stopping,
-            vending,
-            snapshots,
-        }
+    pub fn new(snapshots: Arc<Snapshots>, ownership: Arc<Ownership>, log: Log, door: Door) -> Self {
+        let (writes, listings, throttle, minters, vending, draining, stopping) = Default::default();
+        Self { door, log, ownership, writes, listings, throttle, minters, draining, stopping, vending, snapshots }
     }
 
-    /// Starts the record of a request, with where it comes from.
+    /// Starts the record of a request that the router has passed on.
     pub async fn begin(&self, request: &Parts) -> Result<Trail> {
+        self.begin_from(request.extensions.get().copied(), &request.headers).await
+    }
+
+    pub(super) async fn begin_from(&self, peer: Option<IpAddr>, headers: &HeaderMap) -> Result<Trail> {
         let mut trail = self.log.begin().await?;
-        (trail.record.source, trail.record.engine) = (self.proxies.source_of(request), engine_of(&request.headers));
+        (trail.record.source, trail.record.engine) =
+            (peer.map(|peer| self.door.proxies.source_of(peer, headers)), engine_of(headers));
+        if let Some(trace) = self.door.traces.begin(headers) {
+            trail.calls.set_trace(trace);
+        }
         Ok(trail)
+    }
+
+    /// Without its database a replica cannot know of a grant that was revoked, or a table that has moved.
+    pub fn require_database(&self, now: Instant) -> Result<()> {
+        if self.settings().unconfirmed_for(now) > self.door.database_grace {
+            let grace = Span(self.door.database_grace);
+            return Err(ApiError::unavailable(format!("This replica has not reached its database for over {grace}")));
+        }
+        Ok(())
+    }
+
+    pub fn shared(&self) -> &remote::Shared {
+        &self.snapshots.shared
     }
 
     pub fn settings(&self) -> &SettingsStore {
@@ -129,7 +147,7 @@ impl Gateway {
 
     /// Refuses a request for a route that does not exist, with the caller on record if it is known.
     pub async fn refuse(&self, mut trail: Trail, headers: &HeaderMap, error: ApiError) -> Response {
-        if let Ok(caller) = self.authenticator.authenticate(headers, &self.settings().current()).await {
+        if let Ok(caller) = self.door.authenticator.authenticate(headers, &self.settings().current()).await {
             trail.record.set_caller(&caller);
         }
         trail.conclude(Err(error))

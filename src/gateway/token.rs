@@ -76,10 +76,10 @@ impl TokenCall<'_> {
         let check = || {
             [&*secret, &unescaped]
                 .iter()
-                .find_map(|secret| self.gateway.authenticator.log_in(&id, secret, self.settings))
+                .find_map(|secret| self.gateway.door.authenticator.log_in(&id, secret, self.settings))
         };
 
-        let source = self.gateway.proxies.source_of(self.request).unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
+        let source = trail.record.source.unwrap_or(IpAddr::V4(Ipv4Addr::UNSPECIFIED));
         let client = self.settings.find::<Client>(&id).map_or("", |client| &client.name);
         let issued = self.gateway.throttle.attempt(source, client, &unescaped, check).await;
         // An id that is no client's stays out of the log, since it may be a secret in the wrong field.
@@ -94,7 +94,7 @@ impl TokenCall<'_> {
     async fn exchange(&self, client: Option<IssuedToken>, trail: &mut Trail) -> Result<IssuedToken> {
         let subject =
             self.field("subject_token").ok_or_else(|| refusal("invalid_request", "subject_token is missing"))?;
-        let authenticator = &self.gateway.authenticator;
+        let authenticator = &self.gateway.door.authenticator;
         let is_unsigned = subject.ends_with('.');
         let issued = if is_unsigned {
             self.impersonate(subject, client, trail).await
@@ -108,7 +108,7 @@ impl TokenCall<'_> {
 
     /// Trino's `session=USER`.
     async fn impersonate(&self, subject: &str, client: Option<IssuedToken>, trail: &mut Trail) -> Result<IssuedToken> {
-        let authenticator = &self.gateway.authenticator;
+        let authenticator = &self.gateway.door.authenticator;
         let actor =
             match (client, self.field("actor_token").or_else(|| Authenticator::bearer_token(&self.request.headers))) {
                 (Some(client), _) => client,

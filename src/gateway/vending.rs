@@ -5,10 +5,8 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
-use http::{HeaderValue, StatusCode};
+use http::HeaderValue;
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
@@ -22,9 +20,9 @@ use crate::federation::Place;
 use crate::outbound::Lease;
 use crate::protocol::{
     ApiError, Call, Caller, DELEGATION, Identity, Object, Operation, REMOTE_SIGNING, Result, Role, Route, Shape,
-    VENDED_CREDENTIALS, encode, json_response, locations_named,
+    VENDED_CREDENTIALS, encode, locations_named,
 };
-use crate::remote::{Answer, Privilege, Properties, Remote};
+use crate::remote::{Privilege, Properties, Remote};
 use crate::settings::Cloud;
 use crate::vending::{Credential, Offer, signer_settings};
 
@@ -124,8 +122,6 @@ impl Exchange<'_> {
     /// Asks the remote for what the gateway would relay or sign with.
     pub(super) fn delegate(&self, remote: &Remote, target: &Target<'_>, call: &mut Call) {
         let Some(wish) = self.wish() else { return };
-        // After a 304 the engine would go on with its old credentials.
-        call.headers.remove(IF_NONE_MATCH);
         let may_relay = remote.may_relay_credentials(target.authority().privilege);
         let can_sign = call.route.operation.reply() == Shape::Table;
         if remote.relays() && (may_relay || can_sign) {
@@ -270,7 +266,7 @@ impl Exchange<'_> {
     }
 
     /// Puts what is granted into the reply. Tells whether that is anything.
-    async fn vend(&mut self, reply: &Vended<'_>, wish: Wish, body: &mut Object) -> Result<bool> {
+    pub(super) async fn vend(&mut self, reply: &Vended<'_>, wish: Wish, body: &mut Object) -> Result<bool> {
         let granted = self.grant(reply, wish).await?;
         let is_refresh = self.route.operation == Operation::LoadCredentials;
         let ticket = self.ticket_for(reply, &granted)?;
@@ -306,59 +302,5 @@ impl Exchange<'_> {
         let refresh = can_refresh.then(|| self.endpoint(Operation::LoadCredentials, ticket.as_deref()));
         Credential::write_all(&credentials, reply.settings, refresh.as_deref(), is_refresh, body);
         Ok(true)
-    }
-
-    /// Answers with what the caller may see of a reply. Never fails for a write, which has happened.
-    pub(super) async fn respond(
-        &mut self,
-        answer: Answer,
-        target: &Target<'_>,
-        remote: &Arc<Remote>,
-    ) -> Result<Response> {
-        let mut has_credential = false;
-        let mut response = match answer.body {
-            None if answer.is_not_modified => StatusCode::NOT_MODIFIED.into_response(),
-            None => StatusCode::NO_CONTENT.into_response(),
-            Some(mut body) => {
-                let offer = Offer::take_from(&mut body);
-                // The catalog's config can carry the storage settings of one remote only.
-                let is_one_of_several = self.catalog.remotes().len() > 1
-                    || self.gateway.ownership.routes.leads_away_from(&target.remote().name);
-                let settings =
-                    offer.settings((is_one_of_several && body.raw("metadata").is_some()).then_some(&answer.profile));
-                if self.route.operation == Operation::LoadCredentials {
-                    body = Object::default();
-                }
-                if let Some(wish) = self.wish() {
-                    let no_settings = Properties::new();
-                    let reply = Vended {
-                        target,
-                        remote,
-                        table: answer.identity.as_ref(),
-                        offer: &offer,
-                        settings: settings.as_ref().unwrap_or(&no_settings),
-                    };
-                    has_credential = match Box::pin(self.vend(&reply, wish, &mut body)).await {
-                        Err(error) if self.route.operation.writes() => {
-                            self.trail.record.no_credential = Some(error.message.into());
-                            false
-                        }
-                        vended => vended?,
-                    };
-                }
-                if let Some(settings) =
-                    settings.filter(|_| !has_credential && self.route.operation != Operation::LoadCredentials)
-                {
-                    body.set("config", &settings);
-                }
-                json_response(StatusCode::OK, body.to_chunks())
-            }
-        };
-        if has_credential {
-            response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        } else if let Some(etag) = answer.etag {
-            response.headers_mut().insert(ETAG, etag);
-        }
-        Ok(response)
     }
 }

@@ -9,8 +9,9 @@ use http::{HeaderMap, HeaderValue};
 
 use super::{Fault, FaultKind};
 use crate::protocol::REQUEST_ID;
+use crate::protocol::Reception;
 use crate::protocol::{BodyError, Reply, read_body};
-use crate::settings::Policy;
+use crate::settings::{Policy, Remote};
 use http::HeaderName;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,21 +30,40 @@ const MAX_REQUEST_ID_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub struct HttpClient {
-    client: reqwest::Client,
+    client: Result<reqwest::Client, Fault>,
     policy: Arc<Policy>,
+}
+
+fn builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(HeaderValue::from_static(concat!("floegate/", env!("CARGO_PKG_VERSION"))))
+        .redirect(reqwest::redirect::Policy::none())
+        .retry(reqwest::retry::never())
+        .no_proxy()
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT)
 }
 
 impl HttpClient {
     pub fn new(policy: Arc<Policy>) -> reqwest::Result<Self> {
-        let client = reqwest::Client::builder()
-            .user_agent(HeaderValue::from_static(concat!("floegate/", env!("CARGO_PKG_VERSION"))))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .no_proxy()
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build()?;
-        Ok(Self { client, policy })
+        Ok(Self { client: Ok(builder().build()?), policy })
+    }
+
+    /// With the remote's own certificates and proxy. If those cannot be used, each call fails and says so.
+    pub fn for_remote(&self, remote: &Remote) -> Self {
+        if remote.ca_certificates.is_none() && remote.proxy.is_none() {
+            return self.clone();
+        }
+        let build = || {
+            let roots = remote.certificates().unwrap_or_default();
+            let roots =
+                roots.iter().map(|root| reqwest::Certificate::from_der(root)).collect::<reqwest::Result<Vec<_>>>()?;
+            let proxy = remote.proxy.as_ref().map(|proxy| reqwest::Proxy::all(proxy.url().clone())).transpose()?;
+            proxy.into_iter().fold(builder().tls_certs_merge(roots), reqwest::ClientBuilder::proxy).build()
+        };
+        let client =
+            build().map_err(|cause| Fault::not_called(format!("its ca-certificates or proxy cannot be used: {cause}")));
+        Self { client, policy: self.policy.clone() }
     }
 
     pub fn policy(&self) -> &Policy {
@@ -52,18 +72,23 @@ impl HttpClient {
 
     /// Has no deadline of its own: each caller has one for its whole job.
     pub async fn send(&self, request: reqwest::Request, max_reply_bytes: usize) -> Result<Reply, Fault> {
+        self.exchange(request, Reception::up_to(max_reply_bytes)).await
+    }
+
+    pub async fn exchange(&self, request: reqwest::Request, reception: Reception<'_>) -> Result<Reply, Fault> {
         self.policy.check_url(request.url()).map_err(Fault::not_called)?;
-        let response = self.client.execute(request).await.map_err(transport_fault)?;
+        let response = self.client.as_ref().map_err(Fault::clone)?.execute(request).await.map_err(transport_fault)?;
         let (parts, body) = http::Response::from(response).into_parts();
-        let body = read_body(body, max_reply_bytes).await.map_err(|error| match error {
+        let (body, reservation) = read_body(body, reception).await.map_err(|error| match error {
             BodyError::Broken(cause) => transport_fault(cause),
             BodyError::TooLarge => Fault::new(
                 FaultKind::BadAnswer,
-                format!("sent a reply over the limit of {} MiB", max_reply_bytes >> 20),
+                format!("sent a reply over the limit of {} MiB", reception.limit >> 20),
             ),
         })?;
         let etag = parts.headers.get(ETAG).cloned();
         Ok(Reply {
+            reservation,
             etag,
             retry_after_seconds: retry_after(&parts.headers),
             request_id: request_id(&parts.headers),
@@ -86,7 +111,12 @@ fn transport_fault(error: reqwest::Error) -> Fault {
     let error = error.without_url();
     let root: &dyn Error =
         std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
-    if is_unsent {
+    if is_unsent && root.to_string().contains("certificate") {
+        Fault::new(
+            FaultKind::Misconfigured,
+            format!("is not trusted: {root}. Check its address, or give its ca-certificates"),
+        )
+    } else if is_unsent {
         Fault::new(FaultKind::Unavailable, format!("cannot be reached: {root}. Check that it is up, and its address"))
     } else {
         Fault::new(FaultKind::Broken, format!("broke off the connection: {root}"))

@@ -45,6 +45,17 @@ impl Fault {
         Self::new(FaultKind::Misconfigured, format!("was not called, because {reason}"))
     }
 
+    /// Whether the other side as a whole seems to be in trouble, so that the same call may work later.
+    pub fn is_outage(&self) -> bool {
+        match self.kind {
+            FaultKind::Failed(status) => (502..=504).contains(&status.as_u16()),
+            kind => matches!(
+                kind,
+                FaultKind::Unavailable | FaultKind::TimedOutUnsent | FaultKind::TimedOut | FaultKind::Broken
+            ),
+        }
+    }
+
     /// The fault of a login or handshake, as it bears on the call that needed it: that one was never sent.
     #[must_use]
     pub fn while_preparing(self, step: &str) -> Self {

@@ -18,11 +18,19 @@ pub use oauth::TokenRequest;
 pub use renewing::{Lease, Renewing};
 pub use session::Session;
 
+use crate::settings::Remote;
 use crate::store::Vault;
+use std::sync::Arc;
 
 /// What every login needs.
 pub struct Outbound {
     pub client: HttpClient,
-    pub keyring: Keyring,
+    pub keyring: Arc<Keyring>,
     pub vault: Vault,
+}
+
+impl Outbound {
+    pub fn for_remote(&self, remote: &Remote) -> Arc<Self> {
+        Self { client: self.client.for_remote(remote), keyring: self.keyring.clone(), vault: self.vault.clone() }.into()
+    }
 }

@@ -169,7 +169,7 @@ impl Ownership {
         }
         edit.save(&mut table).await?;
         edit.describe_in(&mut trail.record, before, &table);
-        trail.record_within(&mut edit.transaction, status).await?;
+        trail.record_within(&self.registry.ledger, &mut edit.transaction, status).await?;
         edit.commit().await?;
         Ok(table)
     }

@@ -46,6 +46,7 @@ pub use survey::{Survey, SurveyRequest};
 pub use table::Table;
 pub use write::Write;
 
+use crate::audit::Ledger;
 use crate::remote::Answer;
 use crate::snapshot::Snapshots;
 use crate::store::{ByteCache, Store, byte_cache, millis, now_millis};
@@ -72,11 +73,12 @@ pub struct Ownership {
 }
 
 impl Ownership {
-    pub async fn open(snapshots: Arc<Snapshots>) -> anyhow::Result<Arc<Self>> {
+    pub async fn open(snapshots: Arc<Snapshots>, ledger: Ledger) -> anyhow::Result<Arc<Self>> {
         let store = snapshots.shared.store.clone();
         let routes = Arc::new(Routes::new(store.clone()));
         routes.follow().await?;
-        let (registry, replies) = (Registry::new(store.clone(), routes.clone()), byte_cache(MAX_KEPT_REPLY_BYTES));
+        let (registry, replies) =
+            (Registry::new(store.clone(), ledger, routes.clone()), byte_cache(MAX_KEPT_REPLY_BYTES));
         Ok(Arc::new(Self {
             store,
             snapshots,

@@ -25,7 +25,7 @@ impl Ownership {
         if !matches!(attempt.outcome, Outcome::Landed(_)) || !attempt.intent.purpose.changes_registry(identity) {
             let mut transaction = self.store.begin().await?;
             if attempt.update(&mut transaction).await? {
-                record_outcome(attempt, &mut transaction).await?;
+                record_outcome(&self.registry.ledger, attempt, &mut transaction).await?;
             }
             return transaction.commit().await;
         }
@@ -40,7 +40,7 @@ impl Ownership {
             for (place, id) in unknown {
                 *id = edit.at(&place).await?.map(|table| table.id);
             }
-            record_outcome(attempt, &mut edit.transaction).await?;
+            record_outcome(&self.registry.ledger, attempt, &mut edit.transaction).await?;
             edit.caused_by(&attempt.intent.record);
         }
         edit.commit().await
@@ -106,11 +106,11 @@ impl Ownership {
 
 /// The request's own conclusion says the same, and then this is left out of the log. But that is only queued, and
 /// the gateway may die first.
-async fn record_outcome(attempt: &Attempt, transaction: &mut Tx) -> sqlx::Result<()> {
+async fn record_outcome(ledger: &audit::Ledger, attempt: &Attempt, transaction: &mut Tx) -> sqlx::Result<()> {
     let outcome = match attempt.outcome {
         Outcome::Landed(_) => audit::Outcome::Ok,
         Outcome::Refused(_) => audit::Outcome::Failed,
         Outcome::Sent | Outcome::Unknown | Outcome::Conflicted(_) | Outcome::Void => return Ok(()),
     };
-    attempt.intent.record.clone().settled(outcome).store_within(transaction).await
+    ledger.store_within(transaction, attempt.intent.record.clone().settled(outcome)).await
 }

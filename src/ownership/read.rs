@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::IF_NONE_MATCH;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -166,9 +165,7 @@ impl Ownership {
         place: &Place,
         read: &Read<'_, impl Fn(&Remote, &Place) -> Result<Call>>,
     ) -> Result<Served> {
-        let mut call = (read.build)(remote, place)?;
-        // The tag may be that of another remote.
-        call.headers.remove(IF_NONE_MATCH);
+        let call = (read.build)(remote, place)?;
         if *place != read.named && !matches!(call.route.operation, Operation::LoadTable | Operation::ReportMetrics) {
             let shown = read.inquiry.load(place).await?;
             if !identity_of(&shown).is_some_and(|identity| table.is(identity)) {

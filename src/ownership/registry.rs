@@ -9,7 +9,7 @@ use super::history::{self, CHANGE_OPERATION};
 use super::locations::{location_key, uuid_key};
 use super::table::{Entry, Part};
 use super::{Routes, Table, from_column, to_column};
-use crate::audit::Record;
+use crate::audit::{Ledger, Record};
 use crate::federation::Place;
 use crate::protocol::{Identity, Namespace};
 use crate::settings::Settings;
@@ -18,6 +18,7 @@ use indexmap::IndexMap;
 
 pub struct Registry {
     pub(super) store: Store,
+    pub(super) ledger: Ledger,
     routes: Arc<Routes>,
 }
 
@@ -70,8 +71,8 @@ const BY_IDENTITY: &str = "SELECT version, document FROM registry_locations JOIN
                            WHERE location_key = $1 AND uuid_key = $2";
 
 impl Registry {
-    pub(super) fn new(store: Store, routes: Arc<Routes>) -> Self {
-        Self { store, routes }
+    pub(super) fn new(store: Store, ledger: Ledger, routes: Arc<Routes>) -> Self {
+        Self { store, ledger, routes }
     }
 
     pub async fn get(&self, id: Uuid) -> sqlx::Result<Option<Table>> {
@@ -275,7 +276,7 @@ impl Edit<'_> {
             if let Some(before) = before.filter(|before| history::is_notable(before, &after)) {
                 let mut record = Record::of_job(self.cause.0.clone(), self.cause.1);
                 history::describe(&mut record, &before, &after);
-                record.store_within(&mut self.transaction).await?;
+                self.registry.ledger.store_within(&mut self.transaction, record).await?;
             }
         }
         self.transaction.commit().await?;

@@ -285,7 +285,7 @@ impl Ownership {
             uuid.is_none() || answer.identity.as_ref().map(|identity| &identity.uuid) == uuid.as_ref()
         })?;
         answer.body.as_mut()?.retain(|key| matches!(key, "metadata" | "metadata-location"));
-        self.replies.insert(attempt.id, answer.clone());
+        self.replies.insert(attempt.id, Answer { reservation: None, ..answer.clone() });
         Some(answer)
     }
 }

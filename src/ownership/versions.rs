@@ -41,7 +41,9 @@ pub(super) fn note_reply(record: &mut Record, purpose: &Purpose, reply: &Answer)
         #[serde(rename = "metadata-file")]
         file: String,
     }
-    let Some(location) = reply.metadata_location().filter(|_| !matches!(purpose, Purpose::Remove { .. } | Purpose::Other)) else {
+    let Some(location) =
+        reply.metadata_location().filter(|_| !matches!(purpose, Purpose::Remove { .. } | Purpose::Other))
+    else {
         return;
     };
     let (metadata, names_snapshots) = (reply.metadata(), record.versions.is_some());

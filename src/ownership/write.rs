@@ -91,7 +91,7 @@ impl Ownership {
             Err(_) => return Err(ApiError::unavailable("The remote did not say in time which table this is")),
         };
         versions::note_plan(&mut trail.record, &decision);
-        decision.remote.note_login(write.authority);
+        trail.calls.note(Duration::ZERO, decision.remote.login_note(write.authority), None);
 
         let purpose = std::mem::replace(&mut decision.purpose, Purpose::Other);
         let intent = Intent {
@@ -125,7 +125,7 @@ impl Ownership {
         if !attempt.insert(&mut transaction, write.resend, &decision.tables, first_look).await? {
             return Ok(false);
         }
-        attempt.intent.record.clone().store_within(&mut transaction).await?;
+        self.registry.ledger.store_within(&mut transaction, attempt.intent.record.clone()).await?;
         transaction.commit().await.map(|()| true)
     }
 

@@ -12,11 +12,13 @@ use http::{HeaderValue, StatusCode, header};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
-use super::ApiError;
+use super::budget::UNIT_BYTES;
+use super::{ApiError, Budget, Reservation};
+use std::sync::Arc;
 
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 /// Below this, copying a value costs less than sending it as a chunk of its own.
-const COPY_BELOW_BYTES: usize = 16 * 1024;
+const COPY_BELOW_BYTES: usize = 2048;
 const REQUEST_BODY_TIMEOUT: Duration = Duration::from_mins(1);
 /// A declared length is only a claim, so no more than this is set aside before the bytes arrive.
 const MAX_RESERVED_BYTES: usize = 8 << 20;
@@ -31,7 +33,7 @@ pub struct Chunks {
 impl Chunks {
     pub(super) fn push_small(&mut self, bytes: &[u8]) {
         if self.tail.capacity() == 0 {
-            self.tail.reserve(512);
+            self.tail.reserve(256);
         }
         self.tail.extend_from_slice(bytes);
     }
@@ -42,6 +44,28 @@ impl Chunks {
         }
         self.sealed.push_back(std::mem::take(&mut self.tail).into());
         self.sealed.push_back(bytes.clone());
+    }
+
+    pub(super) fn push_key(&mut self, key: &str) {
+        serde_json::to_writer(&mut self.tail, key).expect("memory can be written");
+        self.tail.push(b':');
+    }
+
+    /// Keeps the reservation until the connection has let go of the large pieces.
+    #[must_use]
+    pub fn holding(mut self, reservation: Option<&Arc<Reservation>>) -> Self {
+        struct Held(Bytes, #[expect(dead_code, reason = "it is there to be dropped")] Arc<Reservation>);
+        impl AsRef<[u8]> for Held {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        if let Some(reservation) = reservation {
+            for piece in &mut self.sealed {
+                *piece = Bytes::from_owner(Held(std::mem::take(piece), reservation.clone()));
+            }
+        }
+        self
     }
 
     pub(super) fn into_bytes(mut self) -> Bytes {
@@ -92,35 +116,61 @@ pub enum BodyError<E> {
     Broken(E),
 }
 
-/// Reads a whole body. One that declares more than `limit` is refused before any of it is read.
-pub async fn read_body<B>(mut body: B, limit: usize) -> Result<Bytes, BodyError<B::Error>>
+#[derive(Clone, Copy)]
+pub struct Reception<'a> {
+    pub limit: usize,
+    /// The body that is likely to come. As long as it does, it is only compared, and then given back itself.
+    pub expected: Option<&'a Bytes>,
+    pub budget: Option<&'a Budget>,
+}
+
+impl Reception<'_> {
+    pub fn up_to(limit: usize) -> Self {
+        Self { limit, expected: None, budget: None }
+    }
+}
+
+/// Reads a whole body. One that declares more than the limit is refused before any of it is read.
+pub async fn read_body<B>(
+    mut body: B,
+    reception: Reception<'_>,
+) -> Result<(Bytes, Option<Arc<Reservation>>), BodyError<B::Error>>
 where
     B: Body<Data = Bytes> + Unpin,
 {
+    let Reception { limit, mut expected, budget } = reception;
     let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     if declared > limit {
         return Err(BodyError::TooLarge);
     }
-    let mut whole = Vec::new();
+    let (mut whole, mut length, mut reservation) = (Vec::new(), 0, None);
     while let Some(frame) = body.frame().await {
         let Ok(chunk) = frame.map_err(BodyError::Broken)?.into_data() else { continue };
-        if whole.len() + chunk.len() > limit {
+        let (start, end) = (length, length + chunk.len());
+        if end > limit {
             return Err(BodyError::TooLarge);
         }
+        length = end;
+        if expected.is_some_and(|expected| expected.get(start..end) == Some(&chunk[..])) {
+            continue;
+        }
+        let needed = declared.max(end);
+        if let Some(budget) = budget.filter(|_| needed >= UNIT_BYTES) {
+            Box::pin(budget.cover(reservation.get_or_insert_default(), needed)).await;
+        }
         if whole.is_empty() {
-            if body.is_end_stream() {
-                return Ok(chunk);
-            }
-            whole.reserve_exact(declared.min(MAX_RESERVED_BYTES));
+            whole.reserve_exact(if budget.is_some() { needed } else { needed.min(MAX_RESERVED_BYTES) });
+            whole.extend_from_slice(expected.take().map_or(&[], |expected| &expected[..start]));
         }
         whole.extend_from_slice(&chunk);
     }
-    Ok(whole.into())
+    whole.shrink_to_fit();
+    Ok((expected.map_or_else(|| whole.into(), |expected| expected.slice(..length)), reservation.map(Arc::new)))
 }
 
 pub async fn read_request_body(body: axum::body::Body, limit: usize) -> Result<Bytes, ApiError> {
-    match tokio::time::timeout(REQUEST_BODY_TIMEOUT, read_body(body, limit)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
+    match tokio::time::timeout(REQUEST_BODY_TIMEOUT, read_body(body, Reception::up_to(limit))).await {
+        Ok(Ok((bytes, _))) => Ok(bytes),
         Ok(Err(BodyError::TooLarge)) => Err(ApiError::of_status(
             StatusCode::PAYLOAD_TOO_LARGE,
             match limit >> 20 {

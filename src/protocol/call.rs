@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
-use super::{Name, Namespace, Object, Route};
+use super::{Name, Namespace, Object, Reservation, Route};
+use std::sync::Arc;
 
 pub const DELEGATION: HeaderName = HeaderName::from_static("x-iceberg-access-delegation");
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
@@ -69,6 +70,7 @@ pub struct Reply {
     /// By which the other side's own log knows the call.
     pub request_id: Option<String>,
     pub body: Bytes,
+    pub reservation: Option<Arc<Reservation>>,
     /// For an error: the secrets that the request carried, which its text must not pass on.
     pub sent_secrets: Vec<String>,
 }
@@ -81,6 +83,7 @@ impl Reply {
             retry_after_seconds: None,
             request_id: None,
             body: body.into(),
+            reservation: None,
             sent_secrets: Vec::new(),
         }
     }

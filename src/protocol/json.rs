@@ -1,6 +1,8 @@
 //! A JSON object split at its top level. Values stay slices of the received bytes, so what the gateway does not
 //! inspect passes unchanged and uncopied.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -31,7 +33,14 @@ impl From<JsonError> for ApiError {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Object(IndexMap<String, Bytes>);
+pub struct Object(IndexMap<Cow<'static, str>, Bytes, foldhash::fast::RandomState>);
+
+/// The fields of every load cost no allocation.
+fn key_of(text: &str) -> Cow<'static, str> {
+    let common =
+        ["metadata", "metadata-location", "config", "storage-credentials"].into_iter().find(|key| *key == text);
+    common.map_or_else(|| text.to_owned().into(), Cow::Borrowed)
+}
 
 impl Object {
     /// Checks the whole text. A repeated field is refused, because parsers disagree about which one counts.
@@ -51,7 +60,7 @@ impl Object {
             let (key, value) = field?;
             let raw = json.slice_ref(value.as_raw_str().as_bytes());
             parsed = offset_in(json, &raw) + raw.len();
-            if let (index, Some(_)) = object.0.insert_full(key.into_owned(), raw) {
+            if let (index, Some(_)) = object.0.insert_full(key_of(&key), raw) {
                 return Err(JsonError(format!("the field '{}' is repeated", object.0.keys()[index])));
             }
         }
@@ -60,7 +69,11 @@ impl Object {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.keys().map(AsRef::as_ref)
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = (&str, &Bytes)> {
+        self.0.iter().map(|(key, value)| (key.as_ref(), value))
     }
 
     /// The text of a field; `None` if it is absent or null.
@@ -118,7 +131,7 @@ impl Object {
     pub fn set_raw(&mut self, key: &str, json: Bytes) {
         match self.0.get_mut(key) {
             Some(value) => *value = json,
-            None => drop(self.0.insert(key.to_owned(), json)),
+            None => drop(self.0.insert(key_of(key), json)),
         }
     }
 
@@ -144,15 +157,28 @@ impl Object {
     }
 
     pub fn to_chunks(&self) -> Chunks {
+        self.write(|chunks, _, value| chunks.push(value))
+    }
+
+    /// What comes before and after the value of a field.
+    pub(super) fn text_around(&self, field: &str) -> [Bytes; 2] {
+        let mut before = Bytes::new();
+        let split = |chunks: &mut Chunks, key: &str, value: &Bytes| {
+            if key == field { before = std::mem::take(chunks).into_bytes() } else { chunks.push(value) }
+        };
+        let after = self.write(split).into_bytes();
+        [before, after]
+    }
+
+    fn write(&self, mut push_value: impl FnMut(&mut Chunks, &str, &Bytes)) -> Chunks {
         let mut chunks = Chunks::default();
         chunks.push_small(b"{");
-        for (index, (key, value)) in self.0.iter().enumerate() {
+        for (index, (key, value)) in self.fields().enumerate() {
             if index > 0 {
                 chunks.push_small(b",");
             }
-            chunks.push_small(&to_json(key));
-            chunks.push_small(b":");
-            chunks.push(value);
+            chunks.push_key(key);
+            push_value(&mut chunks, key, value);
         }
         chunks.push_small(b"}");
         chunks

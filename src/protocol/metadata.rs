@@ -5,57 +5,75 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::gzip::Deflated;
 use super::json::offset_in;
 use super::{Identity, JsonError, Object, remove_unsafe_keys};
+use http::HeaderValue;
+use tokio::sync::OnceCell;
+use twox_hash::XxHash3_64;
 
-const METADATA: &str = "metadata";
+pub(super) const METADATA: &str = "metadata";
 const METADATA_KEY: &[u8] = br#""metadata":"#;
 const STAND_IN: &[u8] = b"{}";
 
 /// Table metadata that has been checked.
-#[derive(Clone)]
 pub struct KnownMetadata {
     /// A slice, which keeps the whole of its reply in memory.
     received: Bytes,
-    reply_bytes: usize,
     /// `None` unless unsafe properties had to go.
     cleaned: Option<Bytes>,
-    identity: Arc<Identity>,
+    pub identity: Arc<Identity>,
+    digest: u64,
+    pub(super) deflated: OnceCell<Deflated>,
 }
 
 /// A reply that holds table metadata.
+#[derive(Clone)]
 pub struct Split {
     pub reply: Object,
-    pub identity: Arc<Identity>,
-    /// The metadata to remember, if it is new.
-    pub changed: Option<KnownMetadata>,
+    pub metadata: Arc<KnownMetadata>,
 }
 
 impl KnownMetadata {
     /// Checks the object that starts at `start`.
-    fn scan(reply: &Bytes, start: usize) -> Result<Self, JsonError> {
+    fn scan(reply: &Bytes, start: usize) -> Result<Arc<Self>, JsonError> {
         let (mut fields, length) = Object::parse_leading(&reply.slice(start..))?;
         let cleaned = remove_unsafe_keys(&mut fields, "properties")?.then(|| fields.to_bytes());
-        Ok(Self {
-            received: reply.slice(start..start + length),
-            reply_bytes: reply.len(),
-            cleaned,
-            identity: Identity::of(&fields).into(),
-        })
+        let (received, identity) = (reply.slice(start..start + length), Identity::of(&fields).into());
+        Ok(Self { digest: XxHash3_64::oneshot(&received), received, cleaned, identity, deflated: OnceCell::new() }
+            .into())
     }
 
-    pub fn bytes_held(&self) -> usize {
-        self.reply_bytes + self.cleaned.as_ref().map_or(0, Bytes::len)
+    /// What engines are sent.
+    pub(super) fn text(&self) -> &Bytes {
+        self.cleaned.as_ref().unwrap_or(&self.received)
     }
 
-    fn put_into(&self, mut reply: Object) -> Split {
-        reply.set_raw(METADATA, self.cleaned.as_ref().unwrap_or(&self.received).clone());
-        Split { reply, identity: self.identity.clone(), changed: None }
+    /// What it holds besides `reply`, with room for its compressed form.
+    pub fn bytes_beside(&self, reply: &Bytes) -> usize {
+        let is_slice = reply.as_ptr_range().contains(&self.received.as_ptr());
+        let own = if is_slice { 0 } else { self.received.len() };
+        own + self.cleaned.as_ref().map_or(0, Bytes::len) + self.received.len() / 8
+    }
+
+    /// Of a reply with this metadata. It depends on the content alone, so every replica gives the same. It is weak,
+    /// because the compressed reply has it too.
+    pub fn etag_of(&self, reply: &Object) -> HeaderValue {
+        let others = reply.fields().filter(|(key, _)| *key != METADATA);
+        let digest = others.fold(self.digest, |seed, (_, value)| XxHash3_64::oneshot_with_seed(seed, value));
+        let mut tag = *b"W/\"0000000000000000\"";
+        const_hex::encode_to_slice(digest.to_be_bytes(), &mut tag[3..19]).expect("eight bytes are sixteen digits");
+        HeaderValue::from_bytes(&tag).expect("hex digits are ASCII")
+    }
+
+    fn put_into(self: Arc<Self>, mut reply: Object) -> Split {
+        reply.set_raw(METADATA, self.text().clone());
+        Split { reply, metadata: self }
     }
 }
 
 /// Splits the reply and removes unsafe table properties.
-pub fn split_metadata_reply(reply: &Bytes, known: Option<&KnownMetadata>) -> Result<Split, JsonError> {
+pub fn split_metadata_reply(reply: &Bytes, known: Option<&Arc<KnownMetadata>>) -> Result<Split, JsonError> {
     if let Some(split) = split_at_first_key(reply, known) {
         return Ok(split);
     }
@@ -67,15 +85,12 @@ pub fn split_metadata_reply(reply: &Bytes, known: Option<&KnownMetadata>) -> Res
 
 /// Guesses that the first `"metadata":` is the top-level field, and proves it by parsing the reply with a stand-in
 /// for the metadata.
-fn split_at_first_key(reply: &Bytes, known: Option<&KnownMetadata>) -> Option<Split> {
-    let after_key = reply.windows(METADATA_KEY.len()).position(|text| text == METADATA_KEY)? + METADATA_KEY.len();
+fn split_at_first_key(reply: &Bytes, known: Option<&Arc<KnownMetadata>>) -> Option<Split> {
+    let after_key = memchr::memmem::find(reply, METADATA_KEY)? + METADATA_KEY.len();
     let start = reply.len() - reply[after_key..].trim_ascii_start().len();
     let known = known.filter(|known| reply[start..].starts_with(&known.received));
-    let scanned = if known.is_none() { Some(KnownMetadata::scan(reply, start).ok()?) } else { None };
-    let metadata = known.or(scanned.as_ref())?;
-
+    let metadata = known.cloned().or_else(|| KnownMetadata::scan(reply, start).ok())?;
     let skeleton = Bytes::from([&reply[..start], STAND_IN, &reply[start + metadata.received.len()..]].concat());
     let object = Object::parse(&skeleton).ok()?;
-    let split = (offset_in(&skeleton, object.raw(METADATA)?) == start).then(|| metadata.put_into(object))?;
-    Some(Split { changed: scanned, ..split })
+    (offset_in(&skeleton, object.raw(METADATA)?) == start).then(|| metadata.put_into(object))
 }

@@ -1,9 +1,11 @@
 //! The wire format: operations, names, envelopes and errors. Nothing here opens a socket or a file.
 
 mod body;
+mod budget;
 mod call;
 mod caller;
 mod error;
+mod gzip;
 mod identity;
 mod json;
 mod metadata;
@@ -15,7 +17,8 @@ mod query;
 mod role;
 mod route;
 
-pub use body::{BodyError, Chunks, MAX_REQUEST_BYTES, json_response, read_body, read_request_body};
+pub use body::{BodyError, Chunks, MAX_REQUEST_BYTES, Reception, json_response, read_body, read_request_body};
+pub use budget::{Budget, Reservation};
 pub use call::{
     Call, DELEGATION, IDEMPOTENCY_KEY, OWNER, PURPOSE, REMOTE_SIGNING, REQUEST_ID, Reply, VENDED_CREDENTIALS,
 };

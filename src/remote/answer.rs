@@ -3,15 +3,18 @@
 
 use std::sync::Arc;
 
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use serde_json::Value;
 
-use super::{Failure, MetadataCache, Profile};
+use super::loads::Kept;
+use super::{Failure, Profile};
 use crate::outbound::{Fault, FaultKind, redact};
 use crate::protocol::{
-    ApiError, Call, Effect, Identity, Object, Operation, PURPOSE, Reply, Shape, Subject, remove_unsafe_keys,
+    ApiError, Call, Effect, Identity, KnownMetadata, Object, Operation, PURPOSE, Reply, Reservation, Shape, Subject,
+    remove_unsafe_keys, split_metadata_reply,
 };
 use crate::settings::Kind;
+use std::time::Duration;
 
 const MAX_COMPLAINT_BYTES: usize = 1 << 20;
 const MAX_MESSAGE_CHARS: usize = 4096;
@@ -42,20 +45,34 @@ const ESSENTIAL: &[Operation] = &[
 
 #[derive(Clone)]
 pub struct Answer {
-    /// `None` for an operation without a reply body, and for a 304.
+    /// `None` for an operation without a reply body.
     pub body: Option<Object>,
     /// For a reply with table metadata.
     pub identity: Option<Arc<Identity>>,
-    pub etag: Option<HeaderValue>,
-    pub is_not_modified: bool,
+    pub known_metadata: Option<Arc<KnownMetadata>>,
+    /// For one that the remote was not asked for just now.
+    pub age: Option<Duration>,
+    /// The memory that it counts for, until it has been passed on.
+    pub reservation: Option<Arc<Reservation>>,
     pub profile: Arc<Profile>,
 }
 
 impl Answer {
+    fn new(body: Option<Object>, profile: Arc<Profile>) -> Self {
+        Self { body, identity: None, known_metadata: None, age: None, reservation: None, profile }
+    }
+
+    pub(super) fn of_table(body: Object, metadata: Arc<KnownMetadata>, profile: Arc<Profile>) -> Self {
+        Self {
+            identity: Some(metadata.identity.clone()),
+            known_metadata: Some(metadata),
+            ..Self::new(Some(body), profile)
+        }
+    }
+
     /// One that no remote gave just now, and that so holds no storage settings.
     pub fn recalled(body: Option<Object>) -> Self {
-        let profile = Arc::new(Profile::serving(Kind::Rest.traits(), |_| false));
-        Self { body, identity: None, etag: None, is_not_modified: false, profile }
+        Self::new(body, Profile::serving(Kind::Rest.traits(), |_| false).into())
     }
 
     /// The fields of the table's metadata.
@@ -141,7 +158,7 @@ pub(super) struct Reading<'a> {
     pub(super) remote: &'a Arc<str>,
     pub(super) call: &'a Call,
     pub(super) profile: &'a Arc<Profile>,
-    pub(super) cache: &'a MetadataCache,
+    pub(super) kept: Option<&'a Kept>,
 }
 
 impl Reading<'_> {
@@ -149,24 +166,22 @@ impl Reading<'_> {
         self.call.route.operation
     }
 
-    fn answer(&self, body: Option<Object>, etag: Option<HeaderValue>) -> Answer {
-        Answer { body, identity: None, etag, is_not_modified: false, profile: self.profile.clone() }
+    fn answer(&self, body: Option<Object>) -> Answer {
+        Answer::new(body, self.profile.clone())
     }
 
     pub(super) fn interpret(&self, reply: Reply) -> Result<Answer, Failure> {
         if reply.status.is_success() {
-            let mut identity = None;
-            let body = self.success_body(&reply, &mut identity).map_err(|problem| {
+            let mut known_metadata = None;
+            let body = self.success_body(&reply, &mut known_metadata).map_err(|problem| {
                 let (status, operation) = (reply.status.as_u16(), self.operation().id());
                 Fault::new(
                     FaultKind::BadAnswer,
                     format!("answered {status} with no {operation} reply: {problem}. Check its uri"),
                 )
             })?;
-            return Ok(Answer { identity, ..self.answer(body, reply.etag) });
-        }
-        if reply.status == StatusCode::NOT_MODIFIED && self.call.headers.contains_key(http::header::IF_NONE_MATCH) {
-            return Ok(Answer { is_not_modified: true, ..self.answer(None, reply.etag) });
+            let identity = known_metadata.as_ref().map(|metadata| metadata.identity.clone());
+            return Ok(Answer { identity, known_metadata, reservation: reply.reservation, ..self.answer(body) });
         }
         let complaint = Complaint::of(&reply);
         if self.means_unserved(&complaint) {
@@ -182,12 +197,12 @@ impl Reading<'_> {
         Err(ApiError { retry_after_seconds, ..self.refusal(complaint) }.into())
     }
 
-    fn success_body(&self, reply: &Reply, identity: &mut Option<Arc<Identity>>) -> Result<Option<Object>, String> {
+    fn success_body(&self, reply: &Reply, known: &mut Option<Arc<KnownMetadata>>) -> Result<Option<Object>, String> {
         let operation = self.operation();
         let object = match operation.reply() {
             Shape::Empty if !operation.writes() || matches!(reply.body.trim_ascii(), b"" | b"null") => return Ok(None),
-            Shape::Table => self.cache.split(self.remote, self.call, &reply.body).map(|split| {
-                *identity = Some(split.identity);
+            Shape::Table => split_metadata_reply(&reply.body, self.kept.map(|kept| &kept.metadata)).map(|split| {
+                *known = Some(split.metadata);
                 split.reply
             }),
             Shape::Empty | Shape::AnyObject | Shape::Field(_) => Object::parse(&reply.body),
@@ -239,8 +254,8 @@ impl Reading<'_> {
     pub(super) fn unserved(&self) -> Result<Answer, Failure> {
         let operation = self.operation();
         match (operation, operation.subject()) {
-            (Operation::ListViews | Operation::ListFunctions, _) => Ok(self.answer(Some(Object::default()), None)),
-            (Operation::ReportMetrics, _) => Ok(self.answer(None, None)),
+            (Operation::ListViews | Operation::ListFunctions, _) => Ok(self.answer(Some(Object::default()))),
+            (Operation::ReportMetrics, _) => Ok(self.answer(None)),
             (_, subject @ (Subject::View | Subject::Function)) => Err(subject.missing(self.call.route.dotted()).into()),
             _ => {
                 Err(ApiError::unsupported(format!("Remote '{}' does not support {}", self.remote, operation.id()))

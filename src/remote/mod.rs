@@ -1,9 +1,12 @@
 //! Calling a catalog, within its limits, and making sense of what it says.
 
 mod answer;
+mod breaker;
+mod calls;
 mod gate;
+mod in_use;
 mod listing;
-mod metadata_cache;
+mod loads;
 mod profile;
 mod quirks;
 mod rest;
@@ -16,21 +19,28 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 pub use answer::Answer;
 use gate::Gate;
-pub use metadata_cache::MetadataCache;
+pub use loads::MetadataCache;
 pub use profile::{Profile, Properties};
 use rest::Rest;
 
-use crate::audit::{RemoteCalls, Trail};
+use self::breaker::Breaker;
+use self::in_use::InUse;
+use self::loads::{Lane, LaneKey};
+use crate::audit::{LoginNote, RemoteCalls, Trail};
 use crate::auth::Standing;
 use crate::local::{LocalCatalog, Warehouse};
 use crate::outbound::{Fault, FaultKind, Outbound};
-use crate::protocol::PURPOSE;
-use crate::protocol::{ApiError, Call, Caller, Object, Operation, Result, Role};
+use crate::protocol::Budget;
+use crate::protocol::{ApiError, Caller, Operation, Result, Role};
 use crate::settings::{self, Kind, Settings, Span, Stored};
 use crate::store::Store;
+use crate::telemetry::{Metrics, RemoteGauges};
 
 /// How long engines that ask for a catalog's config wait for a remote's first answer.
 const FIRST_HANDSHAKE_WAIT: Duration = Duration::from_secs(2);
+
+/// For each remote, besides one more reply of any size.
+const REPLIES_IN_FLIGHT_BYTES: usize = 128 << 20;
 
 /// What all remotes share.
 pub struct Shared {
@@ -38,6 +48,7 @@ pub struct Shared {
     pub store: Store,
     pub warehouse: Warehouse,
     pub metadata: MetadataCache,
+    pub metrics: Arc<Metrics>,
 }
 
 /// Which of a remote's logins a caller is entitled to.
@@ -92,7 +103,12 @@ pub struct Remote {
     pub name: Arc<str>,
     settings: Arc<Stored<settings::Remote>>,
     backend: Backend,
+    /// With its own certificates and proxy.
+    pub outbound: Arc<Outbound>,
     gate: Gate,
+    breaker: Breaker,
+    budget: Budget,
+    lanes: InUse<LaneKey, Lane>,
     first_asked: OnceLock<Instant>,
     shared: Arc<Shared>,
 }
@@ -110,16 +126,21 @@ pub fn remotes_for(settings: &Settings, previous: &Remotes, shared: &Arc<Shared>
 
 impl Remote {
     fn new(name: Arc<str>, stored: Arc<Stored<settings::Remote>>, shared: Arc<Shared>) -> Self {
+        let outbound = shared.outbound.for_remote(&stored.value);
         let backend = match stored.value.kind {
             Kind::Local => {
                 let catalog = LocalCatalog::new(name.clone(), shared.store.clone(), shared.warehouse.clone());
                 Backend::Local(catalog, Arc::new(Profile::serving(Kind::Local.traits(), LocalCatalog::serves)))
             }
-            _ => Backend::Rest(Box::new(Rest::new(&stored, &shared.outbound))),
+            _ => Backend::Rest(Box::new(Rest::new(&stored, &outbound))),
         };
         Self {
             name,
+            outbound,
             gate: Gate::new(&stored.value.limits),
+            breaker: Breaker::new(stored.value.limits.pause_after_failures),
+            budget: Budget::new(REPLIES_IN_FLIGHT_BYTES),
+            lanes: InUse::default(),
             settings: stored,
             backend,
             first_asked: OnceLock::new(),
@@ -159,7 +180,7 @@ impl Remote {
         let handshake = tokio::spawn(async move {
             let deadline = Instant::now() + remote.settings.value.limits.timeout.0;
             let attempt = async {
-                let _admission = remote.gate.enter().await?;
+                let _admission = remote.enter(&authority).await?;
                 remote.profile(&authority).await
             };
             timeout_at(deadline, attempt).await.ok()?.ok()
@@ -178,17 +199,18 @@ impl Remote {
     }
 
     pub fn is_called_as_service(&self, authority: &Authority) -> bool {
-        match &self.backend {
-            Backend::Local(..) => true,
-            Backend::Rest(rest) => rest.session(authority).is_ok_and(|session| !session.login().acts_as_caller()),
-        }
+        matches!(self.backend, Backend::Local(..))
+            || self.login_kind(authority).is_some_and(|login| !login.acts_as_caller)
     }
 
-    /// Puts on record as whom the call is made.
-    pub fn note_login(&self, authority: &Authority) {
-        if let (Some(calls), Backend::Rest(rest)) = (&authority.calls, &self.backend) {
-            calls.note_login(rest.login_note(authority));
-        }
+    /// As whom the call is made.
+    pub fn login_note(&self, authority: &Authority) -> Option<Arc<LoginNote>> {
+        if let Backend::Rest(rest) = &self.backend { rest.login_note(authority) } else { None }
+    }
+
+    /// The same, without what depends on the caller.
+    fn login_kind(&self, authority: &Authority) -> Option<&LoginNote> {
+        if let Backend::Rest(rest) = &self.backend { rest.seat(authority).map(|(_, note)| &**note) } else { None }
     }
 
     /// Whether its last config listed the operation.
@@ -236,77 +258,20 @@ impl Remote {
         }
     }
 
-    /// Sends a write at most once. An error says truthfully whether it may have happened.
-    pub async fn call(&self, call: Call, authority: &Authority) -> Result<Answer> {
-        let writes = call.route.operation.writes();
-        self.call_within(self.timeout(), call, authority)
-            .await
-            .map_err(|failure| failure.into_error(&self.name, writes))
-    }
-
-    pub async fn call_within(&self, limit: Duration, call: Call, authority: &Authority) -> Result<Answer, Failure> {
-        if !call.headers.contains_key(PURPOSE) {
-            self.note_login(authority);
-        }
-        let (began, mut is_sent) = (Instant::now(), false);
-        let outcome = timeout_at(began + limit, self.attempt(call, authority, &mut is_sent)).await;
-        authority.calls.as_ref().inspect(|calls| calls.add_time(began.elapsed()));
-        outcome.unwrap_or_else(|_| {
-            let (kind, what) = if is_sent {
-                (FaultKind::TimedOut, "did not answer")
-            } else {
-                (FaultKind::TimedOutUnsent, "had no free slot or finished no login")
-            };
-            Err(Fault::new(kind, format!("{what} within its timeout of {}", Span(limit))).into())
-        })
-    }
-
-    async fn attempt(&self, mut call: Call, authority: &Authority, is_sent: &mut bool) -> Result<Answer, Failure> {
-        let _admission = self.gate.enter().await?;
-        let profile = self.profile(authority).await?;
-        let asked = call.route.operation;
-        call.route.operation = profile.stand_in(&call.route);
-        if !profile.rules_out(call.route.operation) {
-            profile.check_expressible(&call.route)?;
-        }
-        if asked.writes() {
-            Box::pin(self.adapt_write(&mut call, &profile, authority)).await?;
-        }
-        let answer = self.exchange(&call, &profile, authority, is_sent).await;
-        let answer = answer.map_err(|failure| self.with_way_round(failure, &call))?;
-        if asked == call.route.operation {
-            return Ok(answer);
-        }
-        Ok(Answer { body: (asked == Operation::ListNamespaces).then(Object::default), etag: None, ..answer })
-    }
-
-    async fn exchange(
-        &self,
-        call: &Call,
-        profile: &Arc<Profile>,
-        authority: &Authority,
-        is_sent: &mut bool,
-    ) -> Result<Answer, Failure> {
-        let reading = answer::Reading { remote: &self.name, call, profile, cache: &self.shared.metadata };
-        if profile.rules_out(call.route.operation) && call.path.is_none() {
-            return reading.unserved();
-        }
-        let mut reply = match &self.backend {
-            Backend::Local(catalog, _) => {
-                *is_sent = true;
-                Box::pin(catalog.handle(call)).await
-            }
-            Backend::Rest(rest) => rest.send(call, profile, authority, is_sent).await?,
-        };
-        if let Some((calls, id)) = authority.calls.as_ref().zip(reply.request_id.take())
-            && !call.headers.contains_key(PURPOSE)
-        {
-            calls.note_request_id(id);
-        }
-        reading.interpret(reply)
+    pub fn gauges(&self) -> RemoteGauges {
+        let (in_flight, queued, is_paused) = (self.gate.in_flight(), self.gate.queued(), self.breaker.is_paused());
+        RemoteGauges { name: self.name.clone(), in_flight, queued, is_paused }
     }
 }
 
+impl Drop for Remote {
+    /// Its settings have changed, perhaps to say that its metadata must not be kept.
+    fn drop(&mut self) {
+        self.shared.metadata.forget(self);
+    }
+}
+
+#[derive(Clone)]
 pub enum Failure {
     Fault(Fault),
     /// A clear no, for the caller to hear.

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::calls::Attempt;
 use super::{Authority, Failure, Profile, Properties, Remote};
 use crate::protocol::{ApiError, Call, Object, Operation, Route};
 use crate::settings::{Purge, Staging};
@@ -82,7 +83,7 @@ impl Remote {
         let namespace = &create.route.namespace;
         let load = Call::new(Route::new(Operation::LoadNamespaceMetadata, namespace.clone(), None));
         let answer = self
-            .exchange(&load, profile, authority, &mut false)
+            .exchange(&mut Attempt::new(load, authority), profile)
             .await
             .map_err(|failure| failure.while_preparing("finding the namespace's location"))?;
         let properties: Properties = answer.body.and_then(|body| body.get("properties").ok()?).unwrap_or_default();

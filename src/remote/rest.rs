@@ -10,15 +10,16 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::answer::Complaint;
+use super::calls::Progress;
 use super::{Authority, Profile};
 use crate::audit::LoginNote;
 use crate::outbound::{Fault, FaultKind, HttpClient, Lease, Outbound, Renewing, Session};
+use crate::protocol::Reception;
 use crate::protocol::{
     Call, DELEGATION, IDEMPOTENCY_KEY, Namespace, Operation, REQUEST_ID, Reply, Route, encode, object_path,
 };
 use crate::settings::{self, Delegation, Login, Stored, Traits};
 
-const MAX_REPLY_BYTES: usize = 256 << 20;
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 const PROFILE_RENEWAL: Duration = Duration::from_mins(5);
 const PROFILE_LIFETIME: Duration = Duration::from_hours(1);
@@ -57,7 +58,7 @@ impl Rest {
     }
 
     /// The choice depends only on what the remote has, so a login that fails is never replaced by the other.
-    fn seat(&self, authority: &Authority) -> Option<&Seat> {
+    pub(super) fn seat(&self, authority: &Authority) -> Option<&Seat> {
         let is_usable = |(_, note): &&Seat| authority.caller.is_some() || !note.acts_as_caller;
         authority.privilege.pick(self.reader.as_ref().filter(is_usable), self.writer.as_ref().filter(is_usable))
     }
@@ -68,7 +69,7 @@ impl Rest {
         Some(if note.acts_as_caller { of_caller() } else { note.clone() })
     }
 
-    pub(super) fn session(&self, authority: &Authority) -> Result<&Session, Fault> {
+    fn session(&self, authority: &Authority) -> Result<&Session, Fault> {
         let session = self.seat(authority).map(|(session, _)| session);
         session.ok_or_else(|| Fault::not_called("its logins act as the caller, and this work needs a service login"))
     }
@@ -85,7 +86,8 @@ impl Rest {
         let mut call = Call::new(Route::new(Operation::GetConfig, Namespace::default(), None));
         call.query.extend(self.warehouse.clone().map(|warehouse| ("warehouse", warehouse)));
         let is_callers = self.session(authority)?.login().acts_as_caller();
-        let reply = self.send(&call, &Profile::serving(self.traits, |_| true), authority, &mut false).await;
+        let (unknown, reception) = (Profile::serving(self.traits, |_| true), Reception::up_to(MAX_CONFIG_BYTES));
+        let reply = self.send(&call, &unknown, authority, reception, &mut Progress::LoggingIn).await;
         let profile = reply.and_then(|reply| {
             let said = || Complaint::of(&reply).describe();
             match reply.status {
@@ -107,7 +109,8 @@ impl Rest {
         call: &Call,
         profile: &Profile,
         authority: &Authority,
-        is_sent: &mut bool,
+        reception: Reception<'_>,
+        progress: &mut Progress,
     ) -> Result<Reply, Fault> {
         let (session, began, operation) = (self.session(authority)?, Instant::now(), call.route.operation);
         let mut may_drop_delegation = self.traits.delegation == Delegation::RefusedWhenOff
@@ -121,10 +124,9 @@ impl Rest {
                 request.headers_mut().remove(DELEGATION);
             }
             session.attach(&proof, &mut request)?;
-            *is_sent = true;
-            let limit = if operation == Operation::GetConfig { MAX_CONFIG_BYTES } else { MAX_REPLY_BYTES };
-            let mut reply = self.client.send(request, limit).await?;
-            if reply.status.is_success() {
+            *progress = Progress::Sent;
+            let mut reply = self.client.exchange(request, reception).await?;
+            if reply.status.is_success() || reply.status == StatusCode::NOT_MODIFIED {
                 return Ok(reply);
             }
             reply.sent_secrets = proof.secrets();

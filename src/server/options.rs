@@ -2,6 +2,7 @@
 
 use ipnet::IpNet;
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -26,16 +27,19 @@ pub struct Options {
     #[arg(long, env = "FLOEGATE_LISTEN", default_value = "127.0.0.1:8181")]
     pub listen: SocketAddr,
 
-    /// Holds the SQLite database, generated secrets and the files of local catalogs
-    #[arg(long, env = "FLOEGATE_DATA_DIR", default_value = DEFAULT_DATA_FOLDER)]
-    pub data_dir: PathBuf,
+    /// Serve TLS with this chain in PEM, which is read again when it changes
+    #[arg(long, env = "FLOEGATE_TLS_CERTIFICATE", value_name = "FILE", requires = "tls_key")]
+    pub tls_certificate: Option<PathBuf>,
 
-    /// Use PostgreSQL instead of SQLite, as in postgres://user@host/database
-    #[arg(long, env = "FLOEGATE_DATABASE_URL", hide_env_values = true)]
-    pub database_url: Option<SecretString>,
+    /// Its private key in PEM
+    #[arg(long, env = "FLOEGATE_TLS_KEY", value_name = "FILE", requires = "tls_certificate")]
+    pub tls_key: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub database: Database,
 
     /// The address at which remotes reach the gateway to check what it signs [default on loopback: http://<LISTEN>]
-    #[arg(long, env = "FLOEGATE_PUBLIC_URL", value_name = "URL", value_parser = public_url)]
+    #[arg(long, env = "FLOEGATE_PUBLIC_URL", value_name = "URL", value_parser = address)]
     pub public_url: Option<String>,
 
     /// Where {"file": NAME} secrets are read [default: <DATA_DIR>/secrets]
@@ -66,6 +70,26 @@ pub struct Options {
     #[arg(long, env = "FLOEGATE_AUDIT_RETENTION", value_parser = retention)]
     pub audit_retention: Option<Duration>,
 
+    /// For each principal whose client or issuer names no rate, at this replica [default: no limit]
+    #[arg(long, env = "FLOEGATE_REQUESTS_PER_SECOND", value_name = "RATE")]
+    pub requests_per_second: Option<NonZeroU32>,
+
+    /// The memory for table metadata, in MiB
+    #[arg(long, env = "FLOEGATE_CACHE_MIB", value_name = "MIB", default_value_t = 256)]
+    pub cache_mib: u32,
+
+    /// For how long reads are served without the database
+    #[arg(long, env = "FLOEGATE_DATABASE_GRACE", default_value = "30s", value_parser = database_grace)]
+    pub database_grace: Duration,
+
+    /// For how long it goes on serving after SIGTERM, while /readyz says no [default: 3s on PostgreSQL, else 0s]
+    #[arg(long, env = "FLOEGATE_DRAIN_DELAY", value_parser = humantime::parse_duration)]
+    pub drain_delay: Option<Duration>,
+
+    /// Send traces to this OpenTelemetry collector, as in http://localhost:4318
+    #[arg(long, env = "FLOEGATE_OTLP_ENDPOINT", value_name = "URL", value_parser = address)]
+    pub otlp_endpoint: Option<String>,
+
     /// Switch the bootstrap admin off, leaving only those with an admin grant
     #[arg(long, env = "FLOEGATE_NO_ADMIN_TOKEN", value_parser = FalseyValueParser::new())]
     pub no_admin_token: bool,
@@ -77,11 +101,35 @@ pub struct Options {
     pub secret_key: Option<SecretString>,
 }
 
+#[derive(Clone, clap::Args)]
+pub struct Database {
+    /// Holds the SQLite database, generated secrets and the files of local catalogs
+    #[arg(long, env = "FLOEGATE_DATA_DIR", default_value = DEFAULT_DATA_FOLDER)]
+    pub data_dir: PathBuf,
+
+    /// Use PostgreSQL instead of SQLite, as in postgres://user@host/database
+    #[arg(long, env = "FLOEGATE_DATABASE_URL", hide_env_values = true)]
+    pub database_url: Option<SecretString>,
+}
+
+impl Database {
+    pub fn sqlite_file(&self) -> PathBuf {
+        self.data_dir.join("floegate.db")
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Store> {
+        match &self.database_url {
+            Some(url) => Store::postgres(url.expose_secret()).await,
+            None => Store::sqlite(&self.sqlite_file()).await,
+        }
+    }
+}
+
 fn secret_variable(name: &str) -> Option<SecretString> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(|value| value.trim().into())
 }
 
-fn public_url(text: &str) -> Result<String, &'static str> {
+fn address(text: &str) -> Result<String, &'static str> {
     Ok(Address::try_from(text.to_owned())?.base().to_owned())
 }
 
@@ -105,6 +153,10 @@ fn retention(text: &str) -> Result<Duration, &'static str> {
     retention.ok_or("expected a time from 1s to 100years, such as 400days; leave the flag out to keep everything")
 }
 
+fn database_grace(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).ok().filter(|grace| grace.as_secs() > 0).ok_or("expected a time of at least 1s")
+}
+
 fn token_lifetime(text: &str) -> Result<Duration, &'static str> {
     let lifetime = humantime::parse_duration(text).ok().filter(|lifetime| (1..=86_400).contains(&lifetime.as_secs()));
     lifetime.ok_or("expected a time from 1s to 24h, such as 15m")
@@ -117,7 +169,7 @@ impl Options {
         }
         match &self.admin_token {
             Some(token) => Ok(Some(token.expose_secret().to_owned())),
-            None => read_or_create_secret(&self.data_dir.join(ADMIN_TOKEN_FILE), random_text).map(Some),
+            None => read_or_create_secret(&self.database.data_dir.join(ADMIN_TOKEN_FILE), random_text).map(Some),
         }
     }
 
@@ -126,27 +178,30 @@ impl Options {
             return Sealer::new(keys.expose_secret()).context("FLOEGATE_SECRET_KEY is not valid");
         }
         anyhow::ensure!(
-            self.database_url.is_none(),
+            self.database.database_url.is_none(),
             "PostgreSQL needs FLOEGATE_SECRET_KEY, the same on every replica; make one with `openssl rand -base64 32`"
         );
-        let file = self.data_dir.join(SECRET_KEY_FILE);
+        let file = self.database.data_dir.join(SECRET_KEY_FILE);
         Sealer::new(&read_or_create_secret(&file, Sealer::generate_key)?)
             .with_context(|| format!("{} is not valid", file.display()))
     }
 
-    pub(super) async fn open_store(&self) -> anyhow::Result<Store> {
-        match &self.database_url {
-            Some(url) => Store::postgres(url.expose_secret()).await,
-            None => Store::sqlite(&self.data_dir.join("floegate.db")).await,
-        }
+    pub(super) fn drain_delay(&self) -> Duration {
+        self.drain_delay.unwrap_or(if self.database.database_url.is_some() {
+            Duration::from_secs(3)
+        } else {
+            Duration::ZERO
+        })
     }
 
     pub(super) fn policy(&self, listening_on: SocketAddr) -> Policy {
-        let public_url = self
-            .public_url
-            .clone()
-            .or_else(|| listening_on.ip().is_loopback().then(|| format!("http://{listening_on}")));
-        let secrets_folder = self.secrets_dir.clone().unwrap_or_else(|| self.data_dir.join("secrets"));
+        let public_url = self.public_url.clone().or_else(|| {
+            listening_on
+                .ip()
+                .is_loopback()
+                .then(|| format!("{}://{listening_on}", if self.tls_key.is_some() { "https" } else { "http" }))
+        });
+        let secrets_folder = self.secrets_dir.clone().unwrap_or_else(|| self.database.data_dir.join("secrets"));
         Policy {
             http_hosts: self.allow_http.iter().map(|host| host.trim().to_owned()).collect(),
             secrets_folder,
@@ -155,6 +210,6 @@ impl Options {
     }
 
     pub(super) fn local_root(&self) -> PathBuf {
-        self.local_root.clone().unwrap_or_else(|| self.data_dir.join("warehouse"))
+        self.local_root.clone().unwrap_or_else(|| self.database.data_dir.join("warehouse"))
     }
 }

@@ -28,6 +28,10 @@ pub struct Client {
     /// The issuer whose subjects those users are. Without it they are `user:<this client>/<name>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub users_of: Option<String>,
+    /// For its calls to catalogs, and for those of each user of its own, at one replica. By default the gateway's --requests-per-second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub requests_per_second: Option<std::num::NonZeroU32>,
     /// Leave it out to keep the current one. A new client then gets a generated one, which only that reply shows.
     #[serde(default, rename = "client-secret", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, min_length = 1)]

@@ -35,6 +35,10 @@ pub struct Issuer {
     /// Where its keys are. Needed only if it has no discovery document, or keeps them on another host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jwks_uri: Option<Address>,
+    /// For each user's calls to catalogs, at one replica. By default the gateway's --requests-per-second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u32>, minimum = 1)]
+    pub requests_per_second: Option<std::num::NonZeroU32>,
 }
 
 /// Only those with a public key: with a shared secret, whoever can check a token can make one.

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
@@ -71,6 +74,18 @@ pub struct Remote {
     pub mirror_of: Vec<String>,
     #[serde(default)]
     pub limits: Limits,
+    /// How old a load's metadata may be for a caller who may not write the table. By default the remote is always asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_staleness: Option<Span>,
+    /// False if its metadata must not stay in the gateway's memory between requests.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_metadata: Option<bool>,
+    /// In PEM. They are trusted for this remote and its logins, besides the system's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_certificates: Option<String>,
+    /// An HTTP proxy for this remote and its logins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Address>,
     /// Whom to ask about this remote.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub contact: Option<String>,
@@ -95,6 +110,11 @@ pub struct Limits {
     pub requests_per_second: Option<NonZeroU32>,
     /// For one call, including its time in the queue and its login.
     pub timeout: Span,
+    /// Of a read that got no answer, or 502, 503 or 504. A write is never sent again.
+    #[schema(maximum = 10)]
+    pub retries: u8,
+    /// After this many such failures without a success, calls are refused at once, and one a second is tried. 0 for never.
+    pub pause_after_failures: u16,
 }
 
 impl Default for Limits {
@@ -103,6 +123,8 @@ impl Default for Limits {
             concurrency: const { NonZeroU32::new(64).unwrap() },
             requests_per_second: None,
             timeout: Span::seconds(20),
+            retries: 2,
+            pause_after_failures: 10,
         }
     }
 }
@@ -115,6 +137,9 @@ impl Limits {
         if self.requests_per_second.is_some_and(|rate| rate.get() > 1_000_000) {
             return Err(ApiError::bad_request("limits.requests-per-second must be at most 1000000"));
         }
+        if self.retries > 10 {
+            return Err(ApiError::bad_request("limits.retries must be at most 10"));
+        }
         self.timeout.check_within("limits.timeout", Duration::from_millis(10), Duration::from_mins(10))
     }
 }
@@ -126,6 +151,33 @@ impl Remote {
 
     pub fn is_writable(&self) -> bool {
         self.writer.is_some() || self.kind == Kind::Local
+    }
+
+    pub fn caches_metadata(&self) -> bool {
+        self.cache_metadata != Some(false)
+    }
+
+    pub fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        let Some(pem) = &self.ca_certificates else { return Ok(Vec::new()) };
+        if pem.contains("PRIVATE KEY") {
+            return Err(
+                "ca-certificates holds a private key, and is not sealed; give the certificates alone".to_owned()
+            );
+        }
+        let is_root = |certificate: &CertificateDer<'_>| RootCertStore::empty().add(certificate.clone()).is_ok();
+        let certificates = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
+        let certificates = certificates.filter(|all| !all.is_empty() && all.iter().all(is_root));
+        certificates.ok_or_else(|| {
+            "ca-certificates must be the text of certificates in PEM, from -----BEGIN CERTIFICATE----- on".to_owned()
+        })
+    }
+
+    fn check_freshness(&self) -> Result<()> {
+        let Some(staleness) = self.max_staleness.filter(|staleness| !staleness.0.is_zero()) else { return Ok(()) };
+        if !self.caches_metadata() {
+            return Err(ApiError::bad_request("max-staleness needs the metadata that cache-metadata forbids to keep"));
+        }
+        staleness.check_within("max-staleness", Duration::ZERO, Duration::from_hours(1))
     }
 
     /// Each secret under its path, such as `writer.token`, with the addresses that it is sent to.
@@ -167,6 +219,15 @@ impl Remote {
             return Ok(());
         }
         self.check_address_fields()?;
+        self.certificates()?;
+        if let Some(proxy) = &self.proxy {
+            // It reads what goes to the remote, unless that is in TLS.
+            let hides_calls =
+                self.logins().flat_map(|login| self.addresses_of(login)).flatten().all(|url| url.scheme() == "https");
+            policy
+                .check_url(proxy.url())
+                .or_else(|problem| if hides_calls { Ok(()) } else { Err(format!("proxy: {problem}")) })?;
+        }
         policy.check_url(self.address()?.url())?;
         if self.logins().next().is_none() {
             return Err(
@@ -210,6 +271,8 @@ impl Remote {
     /// A stored secret stays only while it goes to the same places. Otherwise an admin who does not know it could
     /// have it sent to a server of their own.
     fn keep_secrets(&mut self, previous: Option<&Self>) -> Result<()> {
+        let has_same_route =
+            previous.is_none_or(|old| (&old.proxy, &old.ca_certificates) == (&self.proxy, &self.ca_certificates));
         let mut previous = previous.cloned();
         let stored = previous.as_mut().map(Self::secrets_mut).unwrap_or_default();
         for (path, addresses, secret) in self.secrets_mut() {
@@ -217,6 +280,11 @@ impl Remote {
                 continue;
             }
             *secret = match stored.iter().find(|(stored_path, ..)| *stored_path == path) {
+                Some(_) if !has_same_route => {
+                    return Err(ApiError::bad_request(format!(
+                        "The proxy or ca-certificates changed, so supply {path} again"
+                    )));
+                }
                 Some((_, stored_addresses, stored)) if *stored_addresses == addresses => (**stored).clone(),
                 Some(_) => return Err(ApiError::bad_request(format!("The address changed, so supply {path} again"))),
                 None => return Err(ApiError::bad_request(format!("{path} is missing"))),
@@ -235,6 +303,7 @@ impl Resource for Remote {
         self.secrets_mut();
         self.check(context.policy).map_err(ApiError::bad_request)?;
         self.limits.check()?;
+        self.check_freshness()?;
         self.check_sources(context.settings)?;
         self.keep_secrets(context.previous)?;
         Ok(None)

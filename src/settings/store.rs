@@ -1,6 +1,9 @@
 //! Keeps the settings in the database, and their current snapshot in memory.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+use tokio::time::{Instant, timeout};
 
 use anyhow::Context as _;
 use arc_swap::ArcSwap;
@@ -9,9 +12,11 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::{Context, Policy, Resource, Settings, Stored, check_name, for_each_resource};
 use crate::protocol::{ApiError, Result};
-use crate::store::{Sealer, Store, Tx};
+use crate::store::{Sealer, Store, Tx, millis};
 
 const MOST_USERS_NAMED: usize = 10;
+/// A connection whose other end is gone would otherwise hold this up for good.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct SettingsStore {
     store: Store,
@@ -20,6 +25,9 @@ pub struct SettingsStore {
     current: ArcSwap<Settings>,
     /// Held while the snapshot is replaced, so that it never goes back to an older revision.
     updating: Mutex<()>,
+    opened_at: Instant,
+    /// When the database last confirmed the snapshot, in milliseconds after `opened_at`.
+    confirmed_at: AtomicI64,
 }
 
 /// Changes that take effect together, or not at all if this is dropped.
@@ -33,7 +41,15 @@ pub struct Change<'a> {
 impl SettingsStore {
     /// Loads the settings, and moves every secret to the newest key so that the older ones can be retired.
     pub async fn open(store: Store, sealer: Arc<Sealer>, policy: Arc<Policy>) -> anyhow::Result<Self> {
-        let this = Self { store, sealer, policy, current: ArcSwap::default(), updating: Mutex::default() };
+        let this = Self {
+            store,
+            sealer,
+            policy,
+            current: ArcSwap::default(),
+            updating: Mutex::default(),
+            opened_at: Instant::now(),
+            confirmed_at: AtomicI64::new(0),
+        };
         let mut transaction = this.store.begin().await?;
         let revision = raise_revision(&mut transaction, 0).await?;
         this.reseal(&mut transaction).await?;
@@ -50,8 +66,21 @@ impl SettingsStore {
         self.current.load().revision
     }
 
+    /// For how long a change at another replica may have gone unnoticed.
+    pub fn unconfirmed_for(&self, now: Instant) -> Duration {
+        let confirmed_at = Duration::from_millis(self.confirmed_at.load(Ordering::Relaxed).unsigned_abs());
+        now.saturating_duration_since(self.opened_at + confirmed_at)
+    }
+
     /// Picks up what other replicas changed.
     pub async fn refresh(&self) -> anyhow::Result<()> {
+        let began = millis(self.opened_at.elapsed());
+        timeout(REFRESH_TIMEOUT, self.catch_up()).await.context("the database does not answer")??;
+        self.confirmed_at.fetch_max(began, Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn catch_up(&self) -> anyhow::Result<()> {
         let revision =
             sqlx::query_scalar("SELECT revision FROM settings_revision").fetch_one(self.store.reader()).await?;
         if revision > self.revision() {

@@ -37,7 +37,8 @@ pub struct Webhook {
     pub namespace: Namespace,
 }
 
-/// `committed` also stands for a create and a register. `commit-conflicted` is a commit that lost a race, and
+/// `committed` also stands for a create and a register. `commit-conflicted` is a commit that lost a race, `unclear` a
+/// write that may or may not have happened, and
 /// `conflict` a table that needs an admin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -46,6 +47,7 @@ pub enum EventKind {
     CommitConflicted,
     Renamed,
     Dropped,
+    Unclear,
     OwnerChanged,
     Conflict,
 }

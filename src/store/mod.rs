@@ -1,6 +1,7 @@
 //! The database and the sealing of secrets. Other modules write their own SQL, once, for both databases.
 
 mod cache;
+mod copy;
 mod files;
 mod lease;
 mod sealing;
@@ -25,6 +26,11 @@ const CONNECTION_WAIT: Duration = Duration::from_secs(5);
 /// `synchronous = FULL` is what makes a recorded intent survive a power cut.
 const SQLITE_SETUP: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
 
+/// A replica that is cut off in a transaction must not keep its locks from the others, and a commit must be on disk
+/// whatever the server's default is.
+const POSTGRES_SETUP: &str = "SET idle_in_transaction_session_timeout = '5s';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
 pub type Tx = Transaction<'static, Any>;
 
 #[derive(Clone)]
@@ -38,14 +44,7 @@ impl Store {
     pub async fn sqlite(file: &Path) -> anyhow::Result<Self> {
         let path = file.to_str().context("the data folder's path is not UTF-8")?;
         let url = format!("sqlite:{}?mode=rwc", crate::protocol::encode(path));
-        let connect = |connections| {
-            pool_options(connections)
-                .test_before_acquire(false)
-                .after_connect(|connection, _| {
-                    Box::pin(async move { sqlx::raw_sql(SQLITE_SETUP).execute(connection).await.map(drop) })
-                })
-                .connect(&url)
-        };
+        let connect = |connections| pool_options(connections, SQLITE_SETUP).test_before_acquire(false).connect(&url);
         let writer = connect(1).await.with_context(|| format!("cannot open {path}"))?;
         Self { reader: connect(SQLITE_READERS).await?, writer }.migrated().await
     }
@@ -55,7 +54,10 @@ impl Store {
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
             "the database URL must start with postgres://; leave it out to use SQLite"
         );
-        let pool = pool_options(POSTGRES_CONNECTIONS).connect(url).await.context("cannot connect to PostgreSQL")?;
+        let pool = pool_options(POSTGRES_CONNECTIONS, POSTGRES_SETUP)
+            .connect(url)
+            .await
+            .context("cannot connect to PostgreSQL")?;
         Self { reader: pool.clone(), writer: pool }.migrated().await
     }
 
@@ -82,6 +84,8 @@ impl Store {
 
     pub async fn close(&self) {
         self.reader.close().await;
+        // So that a SQLite file is whole without its write-ahead log. PostgreSQL's one pool is closed by now.
+        let _ = sqlx::raw_sql("PRAGMA wal_checkpoint(TRUNCATE)").execute(&self.writer).await;
         self.writer.close().await;
     }
 }
@@ -111,9 +115,11 @@ pub async fn repeat<E: std::fmt::Display, F: Future<Output = Result<(), E>>>(
     }
 }
 
-fn pool_options(connections: u32) -> AnyPoolOptions {
+fn pool_options(connections: u32, setup: &'static str) -> AnyPoolOptions {
     sqlx::any::install_default_drivers();
-    AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECTION_WAIT)
+    AnyPoolOptions::new().max_connections(connections).acquire_timeout(CONNECTION_WAIT).after_connect(
+        move |connection, _| Box::pin(async move { sqlx::raw_sql(setup).execute(connection).await.map(drop) }),
+    )
 }
 
 /// Text of any length and content as a column that both databases can index. PostgreSQL takes no NUL in text and

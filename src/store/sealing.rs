@@ -3,12 +3,15 @@
 use anyhow::Context;
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 
 pub struct Sealer {
     /// The first seals; all of them open.
     keys: Vec<RandomizedNonceKey>,
+    /// Derived from those, in the same order.
+    tag_keys: Vec<hmac::Key>,
 }
 
 pub struct Opened {
@@ -24,9 +27,28 @@ impl Sealer {
 
     /// Takes keys of 32 bytes in base64, separated by commas.
     pub fn new(list: &str) -> anyhow::Result<Self> {
-        let key = |text: &str| RandomizedNonceKey::new(&AES_256_GCM, &BASE64_STANDARD.decode(text.trim()).ok()?).ok();
+        let key = |text: &str| {
+            let bytes = BASE64_STANDARD.decode(text.trim()).ok()?;
+            let for_tags = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &bytes), b"tags");
+            Some((
+                RandomizedNonceKey::new(&AES_256_GCM, &bytes).ok()?,
+                hmac::Key::new(hmac::HMAC_SHA256, for_tags.as_ref()),
+            ))
+        };
         let keys = list.split(',').map(key).collect::<Option<_>>();
-        Ok(Self { keys: keys.context("a secret key must be 32 bytes in base64, as `openssl rand -base64 32` prints")? })
+        let (keys, tag_keys) =
+            keys.context("a secret key must be 32 bytes in base64, as `openssl rand -base64 32` prints")?;
+        Ok(Self { keys, tag_keys })
+    }
+
+    /// Shows later that a gateway wrote the text, which is no secret.
+    pub fn tag(&self, text: &str) -> String {
+        const_hex::encode(hmac::sign(&self.tag_keys[0], text.as_bytes()))
+    }
+
+    pub fn has_tagged(&self, text: &str, tag: &str) -> bool {
+        const_hex::decode(tag)
+            .is_ok_and(|tag| self.tag_keys.iter().any(|key| hmac::verify(key, text.as_bytes(), &tag).is_ok()))
     }
 
     /// `owner` binds the secret to its row, so that it does not open when it is copied to another.

@@ -26,7 +26,7 @@ impl Vault {
     }
 
     /// For secrets that are handed out sealed and not stored.
-    pub fn sealer(&self) -> &Sealer {
+    pub fn sealer(&self) -> &Arc<Sealer> {
         &self.sealer
     }
 

@@ -37,20 +37,20 @@ pub struct Minter {
 type OfRemote = (i64, Vec<Arc<Minter>>);
 
 /// By remote, with the version of its settings.
-pub struct Minters(Arc<Outbound>, Mutex<HashMap<Arc<str>, OfRemote>>);
+#[derive(Default)]
+pub struct Minters(Mutex<HashMap<Arc<str>, OfRemote>>);
 
 impl Minters {
-    pub fn new(outbound: Arc<Outbound>) -> Self {
-        Self(outbound, Mutex::default())
-    }
-
     /// The one with the longest root that holds all the folders. A root itself is no table's folder.
     pub fn covering(&self, remote: &Remote, folders: &[Folder], settings: &Settings) -> Result<Arc<Minter>, String> {
-        let mut all = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if all.get(&remote.name).is_none_or(|(version, _)| *version != remote.version()) {
             all.retain(|name, _| settings.remotes.contains_key(name));
-            let minters =
-                remote.settings().storage.iter().filter_map(|storage| Minter::new(storage, &self.0).map(Arc::new));
+            let minters = remote
+                .settings()
+                .storage
+                .iter()
+                .filter_map(|storage| Minter::new(storage, &remote.outbound).map(Arc::new));
             all.insert(remote.name.clone(), (remote.version(), minters.collect()));
         }
         let minters = &all[&remote.name].1;

@@ -19,7 +19,7 @@ fn the_openapi_document_is_current() {
 #[tokio::test]
 async fn every_resource_is_created_shown_replaced_kept_and_deleted_alike() {
     let mut gateway = Gateway::start().await;
-    let remote = json!({"kind": "local", "limits": {"concurrency": 8, "timeout": "1m 30s"}, "contact": "é\u{0}", "review-by": "2027-06-30"});
+    let remote = json!({"kind": "local", "limits": {"concurrency": 8, "timeout": "1m 30s", "retries": 1, "pause-after-failures": 5}, "contact": "é\u{0}", "review-by": "2027-06-30"});
     let resources = [
         ("remotes/home", remote),
         ("catalogs/lake", json!({"mounts": [{"path": ["a"], "remote": "home", "namespace": ["b"]}]})),

@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
 use crate::support::pair::Pair;
-use crate::support::process::{address_of, against, assert_fails, floegate, printed};
+use crate::support::process::{address_of, against, assert_fails, floegate, printed, terminate};
 use crate::support::samples::listed;
 use crate::support::{Caller, Gateway, dead_address, new_database};
 
@@ -20,11 +20,6 @@ async fn launch(command: &str, folder: &Path) -> (Child, String) {
         command.env("FLOEGATE_DATA_DIR", folder).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let address = address_of(&mut child).await;
     (child, address)
-}
-
-async fn terminate(mut child: Child) {
-    let signal = Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id().unwrap())]).status().await;
-    assert!(signal.unwrap().success() && child.wait().await.unwrap().success());
 }
 
 #[tokio::test]

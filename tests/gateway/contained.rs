@@ -19,10 +19,13 @@ async fn a_hung_remote_costs_only_its_own_callers() {
     slow.always(Script::silence());
     gateway.put("remotes/slow", slow.settings(json!({"limits": {"concurrency": 8, "timeout": "5s"}}))).await;
     let stuck_engine = gateway.client_with("read", "slow").await;
-    let stuck =
-        tokio::spawn(
-            async move { join_all((0..200).map(|_| stuck_engine.get("/v1/slow/namespaces/a/tables/t"))).await },
-        );
+    let stuck = tokio::spawn(async move {
+        join_all(
+            (0..200)
+                .map(async |number| stuck_engine.get(&format!("/v1/slow/namespaces/a/tables/t{}", number % 20)).await),
+        )
+        .await
+    });
     eventually(async || slow.count() >= 8).await;
 
     engine.get(ORDERS).await.is(200);
@@ -45,7 +48,8 @@ async fn calls_beyond_the_concurrency_limit_wait_their_turn() {
         }
         gate.add_permits(3);
     };
-    let (answers, ()) = tokio::join!(join_all((0..12).map(|_| engine.get(ORDERS))), release);
+    let (answers, ()) =
+        tokio::join!(join_all((0..12).map(async |number| engine.get(&format!("{ORDERS}{number}")).await)), release);
     assert!(answers.iter().all(|answer| answer.status == 200));
 }
 

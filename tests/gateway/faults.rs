@@ -1,5 +1,5 @@
 //! Writers commit through two names of one table while replies are dropped, delayed and corrupted, requests are
-//! resent, the gateway is killed, and the table moves back and forth. Then the catalogs' history is checked.
+//! resent, the gateway is killed (on PostgreSQL, one of three replicas), and the table moves back and forth. Then the catalogs' history is checked.
 //!
 //! `FLOEGATE_FAULT_COMMITS` and `FLOEGATE_FAULT_SEED` give a longer or another run, and `FLOEGATE_BIN` another build.
 //! The seed fixes the faults and their order, though not how tasks interleave.
@@ -13,7 +13,7 @@ use floegate::protocol::Operation;
 use futures_util::future::join_all;
 use http::Method;
 use serde_json::{Value, json};
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use crate::support::pair::{AT_A, AT_B, place};
@@ -81,9 +81,13 @@ fn misbehave(catalog: &Catalog, request: &Received, random: &Mutex<fastrand::Rng
 
 struct Run {
     installation: Installation,
-    base: Mutex<String>,
+    /// Of each replica. Calls go round them.
+    bases: Mutex<Vec<String>>,
+    turn: AtomicUsize,
     client: reqwest::Client,
     tally: Arc<Tally>,
+    /// The command that crashes PostgreSQL and starts it again.
+    restarts_database: Option<String>,
     wanted: usize,
     acknowledged: AtomicUsize,
     next_id: AtomicI64,
@@ -94,16 +98,21 @@ struct Run {
 }
 
 impl Run {
-    async fn launch(&self) -> Child {
+    async fn launch(&self, replica: usize) -> Child {
         let Process { child, admin } = self.installation.launch().await;
-        *self.base.lock().unwrap() = admin.base;
+        self.bases.lock().unwrap()[replica] = admin.base;
         child
+    }
+
+    fn next_base(&self) -> String {
+        let bases = self.bases.lock().unwrap();
+        bases[self.turn.fetch_add(1, SeqCst) % bases.len()].clone()
     }
 
     /// Sends it again until there is an answer, as DuckDB does.
     async fn call(&self, method: Method, path: &str, token: &str, body: &Value) -> (u16, Value) {
         loop {
-            let url = format!("{}{path}", self.base.lock().unwrap());
+            let url = format!("{}{path}", self.next_base());
             let request = self.client.request(method.clone(), url).bearer_auth(token);
             let request = if body.is_null() { request } else { request.body(body.to_string()) };
             if let Ok(response) = request.send().await
@@ -116,15 +125,21 @@ impl Run {
     }
 
     async fn admin(&self, method: Method, path: &str, body: Value) -> Value {
-        let (status, reply) = self.call(method, &format!("/admin/v1/{path}"), ADMIN_TOKEN, &body).await;
-        assert!(status < 300, "{reply}");
-        reply
+        loop {
+            let (status, reply) = self.call(method.clone(), &format!("/admin/v1/{path}"), ADMIN_TOKEN, &body).await;
+            if status < 300 {
+                return reply;
+            }
+            assert!(status == 503 && self.restarts_database.is_some(), "{reply}");
+            sleep(Duration::from_millis(50)).await;
+        }
     }
 
     fn is_over(&self) -> bool {
         self.acknowledged.load(SeqCst) >= self.wanted
             && self.tally.of("move: done") >= LEAST_MOVES
             && self.tally.of("kill") >= LEAST_KILLS
+            && (self.restarts_database.is_none() || self.tally.of("database restart") >= LEAST_KILLS)
     }
 
     async fn write(&self, token: &str, mut random: fastrand::Rng) {
@@ -197,7 +212,7 @@ impl Run {
         }
     }
 
-    async fn kill_now_and_then(&self, mut child: Child, mut random: fastrand::Rng) -> Child {
+    async fn kill_now_and_then(&self, mut children: Vec<Child>, mut random: fastrand::Rng) -> Vec<Child> {
         loop {
             let moves = self.tally.of("move: done") + if self.tally.of("kill") < LEAST_KILLS { 1 } else { 8 };
             while self.tally.of("move: done") < moves && !self.is_over() {
@@ -206,31 +221,51 @@ impl Run {
             // Around the time at which the next move takes the table.
             sleep(Duration::from_millis(random.u64(800..1100))).await;
             if self.is_over() {
-                return child;
+                return children;
             }
-            child.kill().await.unwrap();
-            child = self.launch().await;
+            let replica = random.usize(..children.len());
+            children[replica].kill().await.unwrap();
+            children[replica] = self.launch(replica).await;
             self.tally.add("kill");
+            if let Some(command) = &self.restarts_database {
+                sleep(Duration::from_millis(random.u64(..1000))).await;
+                assert!(Command::new(command).status().await.unwrap().success());
+                self.tally.add("database restart");
+            }
         }
     }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn no_commit_is_lost_doubled_or_misreported() {
+    commit_under_faults(None).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "it crashes the server that all tests share; run it alone, with .ci/with-postgres cargo test -- --ignored"]
+async fn nor_when_postgresql_crashes() {
+    commit_under_faults(Some(std::env::var("FLOEGATE_TEST_RESTART_POSTGRES").unwrap())).await;
+}
+
+async fn commit_under_faults(restarts_database: Option<String>) {
     let mut random = fastrand::Rng::with_seed(setting("FLOEGATE_FAULT_SEED", 1));
-    let (base, tally, acknowledged, newest_acknowledged, verdicts) = Default::default();
+    let (installation, (turn, tally, acknowledged, newest_acknowledged, verdicts)) =
+        (Installation::new().await, Default::default());
     let run = Run {
-        installation: Installation::new().await,
+        bases: Mutex::new(vec![String::new(); installation.replicas()]),
+        installation,
+        restarts_database,
         client: reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap(),
         wanted: setting("FLOEGATE_FAULT_COMMITS", 300).try_into().unwrap(),
         next_id: 1.into(),
-        base,
+        turn,
         tally,
         acknowledged,
         newest_acknowledged,
         verdicts,
     };
-    let (child, storage) = (run.launch().await, Storage::default());
+    let (children, storage) =
+        (join_all((0..run.installation.replicas()).map(|replica| run.launch(replica))).await, Storage::default());
     let catalogs = [Catalog::start("a", &storage, true).await, Catalog::start("b", &storage, false).await];
     catalogs[0].create("sales.orders", "s3://lake/orders");
     catalogs[1].point("sales.orders", catalogs[0].pointer("sales.orders"));
@@ -249,10 +284,13 @@ async fn no_commit_is_lost_doubled_or_misreported() {
         )
         .await;
     }
+    // Settings take a moment to reach the other replicas.
+    sleep(Duration::from_secs(1)).await;
     let table = run.admin(Method::GET, "tables?remote=a&namespace=sales&name=orders", Value::Null).await;
     let owners = json!({"owner": place("a:sales.orders"), "mirrors": [place("b:sales.orders")]});
     run.admin(Method::PUT, &format!("tables/{}/owner", table["items"][0]["id"].as_str().unwrap()), owners).await;
-    let login = Caller::anonymous(&run.base.lock().unwrap().clone());
+    sleep(Duration::from_secs(1)).await;
+    let login = Caller::anonymous(&run.next_base());
     let login = login.basic("writer:secret").token_request(&[("grant_type", "client_credentials")]).await.is(200);
     let token = login["access_token"].as_str().unwrap();
     for catalog in &catalogs {
@@ -262,7 +300,7 @@ async fn no_commit_is_lost_doubled_or_misreported() {
 
     let writers = join_all((0..WRITERS).map(|_| run.write(token, random.fork())));
     let all = async {
-        tokio::join!(writers, run.move_back_and_forth(&catalogs), run.kill_now_and_then(child, random.fork()))
+        tokio::join!(writers, run.move_back_and_forth(&catalogs), run.kill_now_and_then(children, random.fork()))
     };
     // Only so that a gateway that has stopped making progress fails the test.
     let (.., _child) = tokio::time::timeout(Duration::from_secs(300 + run.wanted as u64), all).await.unwrap();
@@ -294,5 +332,6 @@ async fn no_commit_is_lost_doubled_or_misreported() {
         );
     }
     assert!(["a", "b"].iter().all(|name| history.iter().any(|(catalog, _)| catalog == name)));
+    assert_eq!(run.admin(Method::GET, "audit/verify", Value::Null).await["ok"], true);
     println!("{} snapshots in one line of history; {:#?}", history.len(), run.tally.0.lock().unwrap());
 }

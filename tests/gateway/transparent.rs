@@ -8,7 +8,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::json;
 
-use crate::support::samples::{append, identifier, listed, new_table, new_view, rename, table_reply, transaction};
+use crate::support::samples::{append, identifier, listed, new_table, new_view, rename, transaction};
 use crate::support::{Gateway, Lake, ORDERS, Script, TABLES};
 
 /// No typed model keeps all of this: unknown fields and types, 64-bit ids, spacing, escapes and the order of keys.
@@ -324,14 +324,4 @@ async fn a_remotes_error_of_any_form_becomes_the_envelope() {
         remote.next(script);
         engine.get(ORDERS).await.fails(status, text);
     }
-}
-
-#[tokio::test]
-async fn an_etag_passes_both_ways() {
-    let Lake { remote, engine, .. } = &Lake::start().await;
-    remote.next(Script::ok(&table_reply()).with("etag", "W/\"m7\""));
-    remote.next(Script::text(304, ""));
-    assert_eq!(engine.get(ORDERS).await.header("etag"), Some("W/\"m7\""));
-    engine.with("if-none-match", "W/\"m7\"").get(ORDERS).await.is(304);
-    assert_eq!(remote.take()[1].header("if-none-match"), Some("W/\"m7\""));
 }

@@ -1,5 +1,7 @@
 //! From a query to a filter, with the tables that a name has stood for.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -10,12 +12,24 @@ use crate::audit::{Filter, Outcome, Topic, View};
 use crate::federation::Place;
 use crate::gateway::Gateway;
 use crate::ownership::Table;
-use crate::protocol::{ApiError, Name, Namespace, Result, UNIT_SEPARATOR};
+use crate::protocol::{ApiError, BOOTSTRAP_ADMIN, Name, Namespace, Operation, Result, UNIT_SEPARATOR};
+use crate::settings::unknown_name;
 
 /// Of the renames, moves and drops that touch a name or a table, the newest are followed.
 const CHANGES_FOLLOWED: usize = 1000;
 /// Of the newest records under a name, these are searched for the table's id.
 const RECORDS_SAMPLED: usize = 8;
+
+/// Those of neither the REST spec nor the admin API.
+const OWN_OPERATIONS: [&str; 7] = [
+    "changeTable",
+    "moveTable",
+    "switchMounts",
+    "expireAudit",
+    "findForeignEntry",
+    "getJwks",
+    "getOpenIdConfiguration",
+];
 
 fn text(description: &str) -> Value {
     json!({"type": "string", "minLength": 1, "description": description})
@@ -83,6 +97,8 @@ pub(super) async fn filter_of(request: &AdminRequest<'_>, view: &View) -> Result
         table_id: typed(request, "table-id", "the id of a table in the registry")?,
         ..Filter::default()
     };
+    refuse_slips(&filter)?;
+    filter.until.map(|until| view.require_kept_since(until)).transpose()?;
     if filter.table_id.is_none() && filter.table.is_some() {
         filter.namesakes = namesakes(&filter, request.gateway, view).await?;
     }
@@ -100,15 +116,34 @@ pub(super) async fn filter_of(request: &AdminRequest<'_>, view: &View) -> Result
     Ok(filter)
 }
 
+/// What can match nothing is refused, since an empty answer would read as "nobody did".
+fn refuse_slips(filter: &Filter) -> Result<()> {
+    static OPERATIONS: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let others = Operation::ALL.iter().map(|operation| operation.id()).chain(OWN_OPERATIONS).map(str::to_owned);
+        crate::admin::endpoints().into_iter().map(|endpoint| endpoint.operation).chain(others).collect()
+    });
+    let is_principal = |name: &&String| name.contains(':') || *name == BOOTSTRAP_ADMIN;
+    let problem = if let Some(operation) = filter.operation.as_ref().filter(|name| !OPERATIONS.contains(name)) {
+        unknown_name("operation", operation, OPERATIONS.iter().map(String::as_str))
+    } else if !filter.principal.iter().chain(&filter.actor).all(|name| is_principal(&name)) {
+        "A principal is client:<name>, user:<issuer>/<subject> or admin".to_owned()
+    } else if filter.since.zip(filter.until).is_some_and(|(since, until)| since >= until) {
+        "since must be before until".to_owned()
+    } else {
+        return Ok(());
+    };
+    Err(ApiError::bad_request(problem))
+}
+
 /// Where the filter's name leads today, if it is a whole name.
-pub(super) fn place_named(filter: &Filter, gateway: &Gateway) -> Option<Place> {
+fn place_named(filter: &Filter, gateway: &Gateway) -> Option<Place> {
     let (snapshot, catalog) = (gateway.snapshot(), filter.catalog.as_ref().or(filter.remote.as_ref())?);
     let place =
         snapshot.catalogs.get(catalog)?.place(filter.namespace.as_ref()?, Some(filter.table.as_ref()?)).ok()??;
     Some(snapshot.canonical(&place))
 }
 
-/// The tables that have had the filter's name, the present one first.
+/// The tables that have had the filter's name.
 async fn namesakes(filter: &Filter, gateway: &Gateway, view: &View) -> Result<Vec<uuid::Uuid>> {
     let Filter { catalog, remote, namespace, table, .. } = filter.clone();
     let named = Filter { catalog, remote, namespace, table, ..Filter::default() };
@@ -122,9 +157,8 @@ async fn namesakes(filter: &Filter, gateway: &Gateway, view: &View) -> Result<Ve
             CHANGES_FOLLOWED,
         ));
     }
-    if ids.is_empty() {
-        searches.insert(0, (named, RECORDS_SAMPLED));
-    }
+    // The name may have led elsewhere at the time.
+    searches.push((Filter { until: filter.until, ..named }, RECORDS_SAMPLED));
     for (search, most) in searches {
         for entry in view.page(&search, i64::MAX, most).await?.0 {
             ids.extend(

@@ -30,7 +30,9 @@ pub(super) struct Status {
     /// The oldest entry that is kept.
     first: i64,
     last: i64,
-    /// When retention last deleted entries, or else when the log began.
+    /// False while this replica cannot write the log, and so holds records that searches do not show yet.
+    writable: bool,
+    /// When the log began, or the time through which retention has deleted it.
     #[schema(value_type = Option<String>, format = DateTime)]
     started: Option<Timestamp>,
     /// A JWS of the last entry's hash. Keep it where the gateway's operators cannot change it.
@@ -114,7 +116,7 @@ async fn verify(request: AdminRequest<'_>) -> Result<Response> {
     let held = tokens.split(',').filter(|token| !token.is_empty()).map(Checkpoint::parse).collect::<Option<_>>();
     let held = held.ok_or_else(|| ApiError::bad_request("checkpoint is not a validly signed checkpoint"))?;
     let log = &request.gateway.log;
-    let _ = log.flush().await;
+    log.view().await?;
     let verdict = request.gateway.stopping.run_until_cancelled(log.ledger.verify(held, after(&request)?)).await;
     Ok(json_response(
         StatusCode::OK,
@@ -126,12 +128,21 @@ async fn status(request: AdminRequest<'_>) -> Result<Response> {
     let (log, feeds) = (&request.gateway.log, Progress::all(request.gateway.store()).await?);
     let view = log.view().await?;
     let (first, started) = (view.first(), view.start().map(|start| start.time));
-    let status =
-        Status { log: log.ledger.id().to_owned(), first, last: view.last, started, checkpoint: view.checkpoint, feeds };
+    let status = Status {
+        writable: log.is_writable(),
+        log: log.ledger.id().to_owned(),
+        first,
+        last: view.last,
+        started,
+        checkpoint: view.checkpoint,
+        feeds,
+    };
     Ok(json_response(StatusCode::OK, to_json(&status)))
 }
 
 async fn usage(request: AdminRequest<'_>) -> Result<Response> {
     let view = request.gateway.log.view().await?;
-    Ok(page_response(&view.usage(&filter_of(&request, &view).await?).await?, None))
+    let filter = filter_of(&request, &view).await?;
+    filter.since.map(|since| view.require_kept_since(since)).transpose()?;
+    Ok(page_response(&view.usage(&filter).await?, None))
 }

@@ -8,12 +8,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
+use uuid::Uuid;
 
-use super::filter::{filter_of, place_named, table_parameters, time, time_in};
+use super::filter::{filter_of, table_parameters, time, time_in};
 use crate::admin::endpoint::{AdminRequest, page_response};
 use crate::audit::{Filter, Order, Outcome, SettingChange, Topic, View};
 use crate::auth::Grants;
-use crate::federation::Catalogs;
+use crate::federation::{Catalogs, Place};
 use crate::ownership::PlacesOnRecord;
 use crate::protocol::{ApiError, Caller, Name, Namespace, Result, Role, fold_case};
 use crate::settings::{Client, Grant, Grantee, Settings};
@@ -33,6 +34,9 @@ pub struct Way {
     namespace: Namespace,
     #[schema(value_type = String)]
     table: Name,
+    /// A name may have stood for several tables. Null for one that the registry does not have.
+    #[schema(value_type = Option<String>)]
+    table_id: Option<Uuid>,
     /// The highest. Null if a deny left it none, which also binds whoever has another way and is in this group.
     role: Option<Role>,
     /// The grant that gave the role.
@@ -62,46 +66,48 @@ pub(super) fn parameters() -> Vec<(&'static str, Value)> {
         .collect()
 }
 
+/// The settings and the places of the tables that are asked about, at one time.
+struct State<'a> {
+    settings: Settings,
+    tables: BTreeMap<Uuid, PlacesOnRecord>,
+    filter: &'a Filter,
+}
+
 pub(super) async fn answer(request: AdminRequest<'_>) -> Result<Response> {
     let (gateway, mut settings) = (request.gateway, Settings::clone(&request.gateway.settings().current()));
     let view = gateway.log.view().await?;
-    let filter = filter_of(&request, &view).await?;
+    let filter = &filter_of(&request, &view).await?;
     let (since, until) = match (time_in(&request, "at")?, filter.since, filter.until) {
         (Some(at), None, None) => (at, at),
         (None, None, None) => (Timestamp::MAX, Timestamp::MAX),
-        (None, Some(since), until) if until.is_none_or(|until| since < until) => {
-            (since, until.unwrap_or(Timestamp::MAX))
-        }
-        _ => return Err(ApiError::bad_request("Give at, or else since with an optional later until")),
+        (None, Some(since), until) => (since, until.unwrap_or(Timestamp::MAX)),
+        _ => return Err(ApiError::bad_request("Give at, or else since with an optional until")),
     };
-    let id = filter.table_id.or(filter.namesakes.first().copied().filter(|_| filter.namespace.is_some()));
-    let known = if let Some(id) = id { gateway.ownership.registry.get(id).await? } else { None };
-    let mut places = match (known, place_named(&filter, gateway)) {
-        (Some(table), _) => PlacesOnRecord::of(&table),
-        (None, Some(place)) => PlacesOnRecord { seen_at: vec![place], ..PlacesOnRecord::default() },
-        (None, None) => {
-            return Err(ApiError::bad_request(
-                "Give a known table-id, or a catalog or remote with a namespace and a table",
-            ));
-        }
-    };
+    view.require_kept_since(since)?;
+    let is_whole_name =
+        filter.table.is_some() && filter.namespace.is_some() && (filter.catalog.is_some() || filter.remote.is_some());
+    if filter.table_id.is_none() && !is_whole_name {
+        return Err(ApiError::bad_request("Give a table-id, or a catalog or remote with a namespace and a table"));
+    }
+    let mut tables = BTreeMap::new();
+    if let Some(id) = filter.table_id {
+        tables.insert(id, PlacesOnRecord::of(&gateway.ownership.require(id).await?));
+    }
+    for id in &filter.namesakes {
+        tables.extend(gateway.ownership.registry.get(*id).await?.map(|table| (*id, PlacesOnRecord::of(&table))));
+    }
 
     // Most grants of a large installation are on other tables.
-    let names: BTreeSet<_> = filter
-        .places
-        .iter()
-        .chain(places.all())
-        .filter_map(|place| Some(fold_case(place.name.as_ref()?).into_owned()))
-        .collect();
-    let may_bear = |table: Option<&str>| table.is_none_or(|table| names.contains(&*fold_case(table)));
+    let names = filter.places.iter().filter_map(|place| place.name.as_ref()).chain(&filter.table);
+    let names: BTreeSet<_> = names.map(|name| fold_case(name)).collect();
+    let may_bear = |table: Option<&str>| table.is_none_or(|table| names.contains(&fold_case(table)));
     Arc::make_mut(&mut settings.grants).retain(|_, grant| may_bear(grant.value.table.as_deref()));
-    let own = id.map(|id| format!("tables/{id}")).unwrap_or_default();
-    let bears = |change: &SettingChange| match change.resource.split_once('/').unwrap_or_default().0 {
-        "grants" => {
+    let bears = |change: &SettingChange| match change.resource.split_once('/').unwrap_or_default() {
+        ("grants", _) => {
             [&change.before, &change.after].iter().any(|grant| !grant.is_null() && may_bear(grant["table"].as_str()))
         }
-        "remotes" | "catalogs" | "clients" | "exports" => change.before != change.after,
-        _ => change.resource == own,
+        ("remotes" | "catalogs" | "clients" | "exports", _) => change.before != change.after,
+        (kind, id) => kind == "tables" && id.parse().is_ok_and(|id| tables.contains_key(&id)),
     };
     let changes = changes_after(&view, since, bears).await?;
     if changes.iter().filter(|(time, _)| *time < until).count() > MAX_STATES {
@@ -109,32 +115,56 @@ pub(super) async fn answer(request: AdminRequest<'_>) -> Result<Response> {
             "The period has over {MAX_STATES} changes that bear on the table; ask for a shorter one"
         )));
     }
-
-    // Backwards: each state lasted from one change until the next.
-    let (mut rows, mut open, mut end) = (Vec::new(), BTreeMap::<Way, Option<Timestamp>>::new(), None);
-    for change in changes.iter().map(Some).chain([None]) {
-        if change.is_none_or(|(time, _)| *time < until) {
-            let ways = ways(&settings, &places);
-            let began = open.extract_if(.., |way, _| !ways.contains(way));
-            rows.extend(began.map(|(way, until)| Reach { way, from: end, until }));
-            for way in ways {
-                open.entry(way).or_insert(end);
-            }
-            end = change.map(|(time, _)| *time);
-            tokio::task::yield_now().await;
-        }
-        match change {
-            Some((_, change)) if change.is_of_table() => places = PlacesOnRecord::read(&change.before),
-            Some((_, change)) => settings.recall(&change.resource, &change.before).map_err(ApiError::internal)?,
-            None => {
-                rows.extend(std::mem::take(&mut open).into_iter().map(|(way, until)| Reach { way, from: None, until }));
-            }
-        }
-    }
+    let mut rows = State { settings, tables, filter }.walk_back(&changes, until).await?;
     rows.sort_by(|left, right| {
         (&left.way.grantee, left.from, &left.way).cmp(&(&right.way.grantee, right.from, &right.way))
     });
     Ok(page_response(&rows, None))
+}
+
+impl State<'_> {
+    /// Each state lasted from one change until the next.
+    async fn walk_back(mut self, changes: &[(Timestamp, SettingChange)], until: Timestamp) -> Result<Vec<Reach>> {
+        let (mut rows, mut open, mut end) = (Vec::new(), BTreeMap::<Way, Option<Timestamp>>::new(), None);
+        for change in changes.iter().map(Some).chain([None]) {
+            if change.is_none_or(|(time, _)| *time < until) {
+                let ways = self.ways();
+                let began = open.extract_if(.., |way, _| !ways.contains(way));
+                rows.extend(began.map(|(way, until)| Reach { way, from: end, until }));
+                for way in ways {
+                    open.entry(way).or_insert(end);
+                }
+                end = change.map(|(time, _)| *time);
+                tokio::task::yield_now().await;
+            }
+            let Some((_, SettingChange { resource, before, .. })) = change else { break };
+            match resource.strip_prefix("tables/").and_then(|id| id.parse().ok()) {
+                Some(id) => drop(self.tables.insert(id, PlacesOnRecord::read(before))),
+                None => self.settings.recall(resource, before).map_err(ApiError::internal)?,
+            }
+        }
+        rows.extend(open.into_iter().map(|(way, until)| Reach { way, from: None, until }));
+        Ok(rows)
+    }
+
+    /// To each of the tables, and to whatever else the name led to.
+    fn ways(&self) -> BTreeSet<Way> {
+        let (catalogs, Filter { catalog, remote, namespace, table, .. }) = (Catalogs::new(&self.settings), self.filter);
+        let grants = Grants::new(&self.settings, &catalogs);
+        let named = || {
+            catalogs
+                .get(catalog.as_ref().or(remote.as_ref())?)?
+                .place(namespace.as_ref()?, Some(table.as_ref()?))
+                .ok()?
+        };
+        let is_unknown =
+            |place: &Place| !self.tables.values().flat_map(PlacesOnRecord::all).any(|known| known == place);
+        let unknown =
+            PlacesOnRecord { seen_at: named().filter(is_unknown).into_iter().collect(), ..PlacesOnRecord::default() };
+        let tables = self.tables.iter().map(|(id, places)| (Some(*id), places)).chain([(None, &unknown)]);
+        let tables = tables.filter(|(_, places)| places.all().next().is_some());
+        tables.flat_map(|(id, places)| ways(&self.settings, &catalogs, &grants, id, places)).collect()
+    }
 }
 
 /// Newest first.
@@ -150,16 +180,6 @@ async fn changes_after(
         for record in entries.into_iter().map(|entry| entry.record) {
             let is_made = record.outcome == Outcome::Ok && !record.is_conclusion() && record.time > since;
             let Some(change) = record.change.filter(|_| is_made) else { continue };
-            if change.after["deleted-through"]
-                .as_str()
-                .and_then(|time| time.parse().ok())
-                .is_some_and(|deleted: Timestamp| deleted > since)
-            {
-                return Err(ApiError::bad_request(format!(
-                    "Retention has deleted the log through {}",
-                    change.after["deleted-through"]
-                )));
-            }
             changes.extend(bears(&change).then_some((record.time, *change)));
         }
         if changes.len() > MAX_CHANGES {
@@ -169,9 +189,14 @@ async fn changes_after(
     Ok(changes)
 }
 
-fn ways(settings: &Settings, places: &PlacesOnRecord) -> BTreeSet<Way> {
-    let catalogs = Catalogs::new(settings);
-    let (grants, mut ways) = (Grants::new(settings, &catalogs), BTreeSet::new());
+fn ways(
+    settings: &Settings,
+    catalogs: &Catalogs,
+    grants: &Grants,
+    table_id: Option<Uuid>,
+    places: &PlacesOnRecord,
+) -> BTreeSet<Way> {
+    let mut ways = BTreeSet::new();
     let others: BTreeSet<_> = settings.all::<Grant>().map(|grant| &*grant.grantee).collect();
     let others = others.into_iter().filter_map(|grantee| match Grantee::parse(grantee).ok()? {
         Grantee::Admin => Some(Caller::bootstrap_admin()),
@@ -215,6 +240,7 @@ fn ways(settings: &Settings, places: &PlacesOnRecord) -> BTreeSet<Way> {
                     denied_by: denied_by.map(str::to_owned),
                     namespace,
                     table,
+                    table_id,
                     role,
                 });
             }

@@ -67,6 +67,8 @@ pub(super) async fn answer(request: AdminRequest<'_>) -> Result<Response> {
     let after = super::after(&request)?.or((follows && filter.since.is_none()).then_some(view.last));
     let is_filtered = query.pairs().any(|(key, _)| filter::parameters().iter().any(|(name, _)| *name == key));
     let source = if is_filtered || format == Format::Csv {
+        filter.since.map(|since| view.require_kept_since(since)).transpose()?;
+        view.start_after(after).await?;
         Source::Matches(filter.into(), after.unwrap_or(0))
     } else {
         Source::Chain(Transcript::after(&view, after).await?)
@@ -136,7 +138,7 @@ impl Stream {
     async fn send(&mut self, chunk: Vec<u8>) -> Result<()> {
         if self.checked_at.elapsed() > RECHECK_INTERVAL {
             let settings = self.gateway.settings().current();
-            let caller = self.gateway.authenticator.authenticate(&self.headers, &settings).await?;
+            let caller = self.gateway.door.authenticator.authenticate(&self.headers, &settings).await?;
             require_gateway_role(&settings, &caller, Role::Audit, &mut None)?;
             self.checked_at = Instant::now();
         }

@@ -267,7 +267,7 @@ impl Mover<'_> {
             let requested_by = self.run.job().requested_by.clone();
             let record =
                 Record::of_job(requested_by, "switchMounts").changing(format!("catalogs/{name}"), before, after);
-            record.store_within(change.transaction()).await?;
+            self.ownership.registry.ledger.store_within(change.transaction(), record).await?;
             self.run.job().work.switched_catalogs.push(name);
         }
         if !self.run.keep(change.transaction()).await? {

@@ -79,13 +79,11 @@ async fn after_kills_each_write_and_credential_has_its_record_its_event_and_its_
     caught_up(&process.admin).await;
 
     // This remote never shows a snapshot, so only commits before the first unclear one can be delivered now.
-    let commits = records.iter().rev().filter(|record| record["operation"] == "updateTable");
-    let first_unclear =
-        commits.clone().find(|record| record["outcome"] != "ok").map(|record| record["request-id"].to_string());
-    let earlier = commits
-        .filter(|record| first_unclear.as_ref().is_none_or(|unclear| record["request-id"].to_string() < *unclear));
+    let mut commits: Vec<_> = records.iter().filter(|record| record["operation"] == "updateTable").collect();
+    commits.sort_by_key(|record| record["request-id"].as_str());
+    let clear = commits.iter().take_while(|record| record["outcome"] == "ok");
     let mut owed: BTreeSet<_> =
-        earlier.filter_map(|record| record["versions"]["snapshot-after"].as_i64()).take(16).collect();
+        clear.filter_map(|record| record["versions"]["snapshot-after"].as_i64()).take(16).collect();
     assert!(!owed.is_empty());
     eventually(async || {
         receiver

@@ -171,3 +171,20 @@ async fn a_table_that_is_not_its_own_is_left_alone() {
     );
     gateway.admin.delete("/admin/v1/remotes/home").await.fails(409, "export 'main'");
 }
+
+#[tokio::test]
+async fn it_stops_when_the_log_has_lost_what_the_table_has() {
+    let gateway = Gateway::start().await;
+    start_export(&gateway.admin, "1h").await;
+    gateway.run_sql("CREATE TABLE old_head AS SELECT * FROM audit_head").await;
+    make_noise(&gateway.admin, 20).await;
+    caught_up(&gateway.admin).await;
+    gateway.admin.delete("/admin/v1/exports/main").await.is(204);
+    let gateway = gateway.restart().await;
+    gateway
+        .run_sql("DELETE FROM audit_head; INSERT INTO audit_head SELECT * FROM old_head; DELETE FROM audit_blocks")
+        .await;
+    make_noise(&gateway.admin, 300).await;
+    gateway.put("exports/main", json!({"remote": "vault", "namespace": ["audit"], "table": "requests"})).await;
+    eventually(async || gateway.admin.get("/admin/v1/audit/status").await.text.contains("that the log has lost")).await;
+}

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::support::pair::{AT_A, AT_B, Pair};
-use crate::support::samples::{append, identifier, rename};
+use crate::support::samples::{append, identifier, new_table, rename};
 use crate::support::{Gateway, eventually};
 
 const ORDERS: &str = "remote=a&namespace=sales&table=orders";
@@ -110,4 +110,20 @@ async fn usage_shows_each_consumer_of_a_table_under_every_name() {
     );
     assert_eq!(report(gateway, "usage?principal=client:read-b", &["/place/name"]).await.len(), 3);
     assert!(report(gateway, &format!("usage?since={}", Timestamp::now()), &[]).await.is_empty());
+}
+
+#[tokio::test]
+async fn reach_answers_for_the_table_that_had_the_name_then() {
+    let Pair { gateway, engine, .. } = &Pair::with_orders().await;
+    gateway
+        .client("dana", &[json!({"role": "read", "catalog": "lake", "namespace": ["sales"], "table": "orders"})])
+        .await;
+    engine.post("/v1/a/namespaces/sales/tables", &new_table("next")).await.is(200);
+    let query = format!("reach?catalog=lake&namespace=sales&table=orders&at={}", Timestamp::now());
+    for (from, to) in [("orders", "old"), ("next", "orders")] {
+        engine.post("/v1/a/tables/rename", &rename(&identifier("sales", from), &identifier("sales", to))).await.is(204);
+    }
+    assert_eq!(report(gateway, &query, &["/grantee", "/table"]).await, [json!(["client:dana", "orders"])]);
+    gateway.put("catalogs/lake", json!({"mounts": [{"remote": "b"}]})).await;
+    assert_eq!(report(gateway, &query, &["/grantee", "/table"]).await, [json!(["client:dana", "orders"])]);
 }

@@ -1,12 +1,14 @@
 //! Finding records.
 
+use floegate::server::Database;
+use floegate::store::Sealer;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use super::{each, make_noise};
 use crate::support::pair::{AT_A, Pair};
 use crate::support::samples::{append, identifier, new_table, rename};
-use crate::support::{Gateway, Lake, ORDERS, eventually};
+use crate::support::{Gateway, Lake, ORDERS, SECRET_KEY, eventually};
 
 #[tokio::test]
 async fn filters_and_pages_find_each_record_once_and_newest_first_after_a_restart() {
@@ -48,6 +50,9 @@ async fn a_mistyped_filter_is_refused_and_not_ignored() {
         ("outcome=bad", "ok, denied"),
         ("page-token=x", "page-token"),
         ("principal=", "not empty"),
+        ("principal=etl", "client:<name>"),
+        ("operation=updatetable", "did you mean 'updateTable'"),
+        ("since=2027-02-01&until=2027-01-01", "before until"),
     ] {
         gateway.admin.get(&format!("/admin/v1/audit?{query}")).await.fails(400, text);
     }
@@ -91,14 +96,21 @@ async fn a_table_is_followed_across_a_rename_and_a_move_under_any_of_its_names()
     assert!(gateway.audit("catalog=lake&namespace=hr&table=orders").await.is_empty());
 }
 
-/// Entries of several segments, left in the inbox as the release before the chain stored them.
+type Predicate<'a> = &'a dyn Fn(&Value) -> bool;
+
+/// Quicker than requests, and at any time.
 async fn store_old_entries(gateway: &Gateway, entries: &[Value]) {
     let mut transaction = gateway.store().await.begin().await.unwrap();
     for (number, chunk) in entries.chunks(20).enumerate() {
         let lines: String = chunk.iter().flat_map(|entry| [entry.to_string(), "\n".to_owned()]).collect();
-        let insert =
-            sqlx::query("INSERT INTO audit_inbox (id, entries) VALUES ($1, $2)").bind(format!("{number:032x}"));
-        insert.bind(lines).execute(&mut *transaction).await.unwrap();
+        let insert = sqlx::query("INSERT INTO audit_inbox (id, tag, entries) VALUES ($1, $2, $3)");
+        insert
+            .bind(format!("{number:032x}"))
+            .bind(Sealer::new(SECRET_KEY).unwrap().tag(&lines))
+            .bind(lines)
+            .execute(&mut *transaction)
+            .await
+            .unwrap();
     }
     transaction.commit().await.unwrap();
 }
@@ -128,7 +140,7 @@ async fn the_index_finds_what_a_plain_reading_finds_also_where_times_are_out_of_
 
     let (since, until, one) = (time(16_000), time(17_000), &entries[20_000]["request-id"]);
     let during = |entry: &Value| (since..until).contains(&entry["time"].as_str().unwrap().parse().unwrap());
-    let cases: [(String, &dyn Fn(&Value) -> bool); 6] = [
+    let cases: [(String, Predicate<'_>); 6] = [
         ("principal=client:c9".into(), &|entry| entry["principal"] == "client:c9"),
         ("table=t%2211".into(), &|entry| entry["table"] == "t\"11"),
         ("principal=client:c3&table=t%224".into(), &|entry| {
@@ -152,5 +164,26 @@ async fn the_index_finds_what_a_plain_reading_finds_also_where_times_are_out_of_
             assert_eq!(ids(gateway.audit(query).await.iter().collect()), expected, "{query}");
         }
     }
+    assert_eq!(gateway.admin.verdict().await["ok"], true);
+}
+
+#[tokio::test]
+async fn entries_from_before_the_chain_join_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}?mode=rwc", folder.path().join("floegate.db").display());
+    let mut old = <sqlx::SqliteConnection as sqlx::Connection>::connect(&url).await.unwrap();
+    sqlx::migrate!().run_direct(Some(4), &mut old, false).await.unwrap();
+    let entry = json!({"time": "2027-01-02T03:04:05Z", "request-id": uuid::Uuid::now_v7(), "principal": "client:old", "outcome": "ok", "duration-micros": 7});
+    sqlx::query("INSERT INTO audit_batches (id, entries) VALUES ('00', $1)")
+        .bind(format!("{entry}\n"))
+        .execute(&mut old)
+        .await
+        .unwrap();
+
+    let gateway = Gateway::start_with(|options| {
+        options.database = Database { data_dir: folder.path().to_owned(), database_url: None }
+    })
+    .await;
+    assert_eq!(each(&gateway.audit("principal=client:old").await, "/gateway-micros"), json!([7]));
     assert_eq!(gateway.admin.verdict().await["ok"], true);
 }

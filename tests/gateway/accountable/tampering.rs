@@ -107,11 +107,41 @@ async fn a_forger_without_the_key_cannot_get_a_new_chain_signed() {
 }
 
 #[tokio::test]
+async fn the_start_of_an_export_does_not_pass_for_retention_and_the_inbox_takes_no_forgery() {
+    let gateway = busy_gateway().await;
+    let forged = r#"{"time":"2026-03-15T00:00:00Z","request-id":"01900000-0000-7000-8000-000000000000","principal":"client:framed","outcome":"ok"}"#;
+    let later = super::lines_of(&gateway.admin.get("/admin/v1/audit/export?after=255").await.text);
+    let mut transaction = gateway.store().await.begin().await.unwrap();
+    for (sql, value) in [
+        ("UPDATE audit_head SET start = $1", later[0]["start"].as_str().unwrap()),
+        ("INSERT INTO audit_inbox (id, entries) VALUES ('0', $1)", forged),
+    ] {
+        sqlx::query(sql).bind(value).execute(&mut *transaction).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+    gateway.run_sql("DELETE FROM audit_blocks WHERE first < 256").await;
+    assert_bad(&gateway.admin.verdict().await, 1, "not validly signed");
+    assert!(gateway.audit("principal=client:framed").await.is_empty());
+    assert_eq!(gateway.audit("operation=findForeignEntry").await[0]["change"]["after"], forged);
+}
+
+#[tokio::test]
+async fn a_damaged_block_fails_what_would_be_short_without_it() {
+    let gateway = busy_gateway().await;
+    gateway.run_sql("UPDATE audit_blocks SET bytes = 1 WHERE first = 1").await;
+    assert_bad(&gateway.admin.verdict().await, 1, "damaged");
+    gateway.admin.get("/admin/v1/audit/usage").await.fails(409, "damaged at entry 1");
+    assert_fails(&against(&gateway, "audit export --format csv -o all.csv").await, "broke off");
+    assert!(!gateway.folder().join("all.csv").exists());
+}
+
+#[tokio::test]
 async fn hiding_entries_from_searches_is_caught() {
     for sql in [
         "DELETE FROM audit_unindexed; DELETE FROM audit_index",
         "UPDATE audit_blocks SET earliest = latest",
         "DELETE FROM audit_open",
+        "INSERT INTO audit_open VALUES ('other', 1, 0)",
     ] {
         let Lake { gateway, remote, engine } = Lake::start().await;
         remote.next(Script::hang_up());
@@ -195,8 +225,12 @@ async fn an_export_is_verified_without_a_gateway() {
 async fn replicas_write_one_chain() {
     let Lake { gateway, engine, .. } = &Lake::start().await;
     let replica = gateway.replica().await;
-let commit = append(1, None);
-tokio::join!(make_noise(&gateway.anonymous, 300), make_noise(&replica.anonymous, 300), engine.post(ORDERS, &commit));
+    let commit = append(1, None);
+    tokio::join!(
+        make_noise(&gateway.anonymous, 300),
+        make_noise(&replica.anonymous, 300),
+        engine.post(ORDERS, &commit)
+    );
     assert_eq!(replica.admin.verdict().await["ok"], true);
     assert_eq!(gateway.audit("outcome=failed").await.len(), 600);
 }
@@ -223,7 +257,13 @@ async fn retention_deletes_old_entries_waits_for_webhooks_and_leaves_the_rest_ve
     assert!(verdict["ok"] == true && verdict["first"].as_i64() > Some(300), "{verdict}");
     printed(against(&gateway, "audit export -o rest.jsonl").await);
     assert!(printed(against(&gateway, "audit verify rest.jsonl").await).contains("intact"));
-    gateway.admin.get("/admin/v1/audit/export?after=5").await.fails(400, "has no entry 5");
+    for (query, text) in [
+        ("export?after=5", "has no entry 5"),
+        ("export?after=5&format=csv", "has no entry 5"),
+        ("usage?since=2020-01-01", "Retention has"),
+    ] {
+        gateway.admin.get(&format!("/admin/v1/audit/{query}")).await.fails(400, text);
+    }
 }
 
 #[tokio::test]

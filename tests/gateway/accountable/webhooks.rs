@@ -29,7 +29,6 @@ async fn next(receiver: &Remote, count: usize) -> Vec<Value> {
 #[tokio::test]
 async fn a_commit_is_a_signed_cloud_event() {
     let pair = Pair::with_mirror().await;
-    pair.gateway.audit("operation=flush").await;
     let (receiver, saved) = receiver(&pair.gateway, "refresh", json!({})).await;
     let commit = pair.engine.post(AT_B, &append(1, None)).await;
     eventually(async || receiver.count() == 1).await;
@@ -90,7 +89,6 @@ async fn each_thing_that_happens_to_a_table_has_its_event_and_filters_apply() {
 #[tokio::test]
 async fn events_wait_for_a_receiver_that_is_down_across_a_restart_and_no_request_does() {
     let Pair { gateway, engine, .. } = Pair::with_orders().await;
-    gateway.audit("operation=flush").await;
     let (receiver, _) = receiver(&gateway, "refresh", json!({})).await;
     receiver.next(Script::text(500, ""));
     receiver.always(Script::silence());
@@ -117,7 +115,6 @@ async fn events_wait_for_a_receiver_that_is_down_across_a_restart_and_no_request
 async fn a_commit_whose_reply_is_slow_holds_back_only_its_own_table() {
     let Pair { gateway, engine, a, .. } = &Pair::with_orders().await;
     gateway.put("remotes/a", a.remote.settings(json!({}))).await;
-    gateway.audit("operation=flush").await;
     let (receiver, _) = receiver(gateway, "refresh", json!({})).await;
     let (gate, is_first) = (Arc::new(Semaphore::new(0)), AtomicBool::new(true));
     let held = gate.clone();

@@ -4,9 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use floegate::server::{Options, Server};
+use floegate::server::{Database, Options, Server};
 use floegate::store::Store;
-use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
@@ -14,7 +13,7 @@ use tempfile::TempDir;
 use super::{Answer, Caller, Remote};
 
 pub const ADMIN_TOKEN: &str = "test-admin-token";
-pub(super) const SECRET_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+pub const SECRET_KEY: &str = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
 
 pub struct Gateway {
     pub options: Options,
@@ -44,8 +43,17 @@ impl Gateway {
         let folder = tempfile::Builder::new().prefix("floe gate%20é").tempdir().unwrap();
         let mut options = Options {
             listen: "127.0.0.1:0".parse().unwrap(),
-            data_dir: folder.path().to_owned(),
-            database_url: new_database().await.map(Into::into),
+            database: Database {
+                data_dir: folder.path().to_owned(),
+                database_url: new_database().await.map(Into::into),
+            },
+            tls_certificate: None,
+            tls_key: None,
+            requests_per_second: None,
+            cache_mib: 256,
+            database_grace: Duration::from_secs(30),
+            drain_delay: Some(Duration::ZERO),
+            otlp_endpoint: None,
             public_url: None,
             secrets_dir: None,
             local_root: None,
@@ -90,10 +98,7 @@ impl Gateway {
 
     /// The gateway's database, behind its back.
     pub async fn store(&self) -> Store {
-        match &self.options.database_url {
-            Some(url) => Store::postgres(url.expose_secret()).await.unwrap(),
-            None => Store::sqlite(&self.folder().join("floegate.db")).await.unwrap(),
-        }
+        self.options.database.open().await.unwrap()
     }
 
     pub async fn run_sql(&self, sql: &'static str) {
@@ -136,6 +141,19 @@ impl Gateway {
 
     pub async fn audit(&self, query: &str) -> Vec<Value> {
         self.admin.audit(query).await
+    }
+
+    /// The sum of the series that begin so.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let page = self.anonymous.get("/metrics").await.text;
+        let lines =
+            page.lines().filter(|line| line.strip_prefix("floegate_").is_some_and(|line| line.starts_with(series)));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    /// Waits until that many requests are under way, or on their way into the log.
+    pub async fn has_in_flight(&self, count: u32) {
+        super::eventually(async || (self.metric("audit_backlog").await - f64::from(count)).abs() < 0.5).await;
     }
 
     /// The one record of a request.

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use caller::{Answer, Caller};
 pub use catalog::{Catalog, Storage};
-pub use gateway::{ADMIN_TOKEN, Gateway, Lake, new_database};
+pub use gateway::{ADMIN_TOKEN, Gateway, Lake, SECRET_KEY, new_database};
 pub use remote::{Received, Remote, Script};
 pub use sts::MintingLake;
 

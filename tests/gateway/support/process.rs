@@ -34,6 +34,11 @@ pub fn assert_fails(output: &Output, text: &str) {
     assert!(output.status.code() == Some(1) && said.contains(text), "{said}");
 }
 
+pub async fn terminate(mut child: Child) {
+    let signal = Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id().unwrap())]).status().await;
+    assert!(signal.unwrap().success() && child.wait().await.unwrap().success());
+}
+
 /// The address that its log names.
 pub async fn address_of(child: &mut Child) -> String {
     let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
@@ -62,6 +67,11 @@ impl Installation {
         Self { folder: tempfile::tempdir().unwrap(), database: new_database().await }
     }
 
+    /// How many gateways such a database is meant for.
+    pub fn replicas(&self) -> usize {
+        if self.database.is_some() { 3 } else { 1 }
+    }
+
     /// `FLOEGATE_BIN` names another build. The shell makes a limit on the size of files an error, as a full disk is.
     pub async fn launch(&self) -> Process {
         let program = std::env::var("FLOEGATE_BIN").unwrap_or(env!("CARGO_BIN_EXE_floegate").to_owned());
@@ -69,7 +79,11 @@ impl Installation {
         command.args(["-c", r#"trap '' XFSZ; exec "$@""#, "sh", &program]);
         command.args(["serve", "--listen=127.0.0.1:0", "--survey-interval=0s", "--token-lifetime=24h", "--data-dir"]);
         command.arg(self.folder.path()).env_clear();
-        command.envs([("FLOEGATE_ADMIN_TOKEN", ADMIN_TOKEN), ("FLOEGATE_SECRET_KEY", SECRET_KEY)]);
+        command.envs([
+            ("FLOEGATE_ADMIN_TOKEN", ADMIN_TOKEN),
+            ("FLOEGATE_SECRET_KEY", SECRET_KEY),
+            ("FLOEGATE_DRAIN_DELAY", "3s"),
+        ]);
         command.envs(self.database.iter().map(|url| ("FLOEGATE_DATABASE_URL", url)));
         let mut child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         Process { admin: Caller::anonymous(&address_of(&mut child).await).bearing(ADMIN_TOKEN), child }

@@ -150,7 +150,7 @@ impl Remote {
 
     async fn answer(self, request: http::Request<Incoming>) -> Result<Response, &'static str> {
         let (parts, body) = request.into_parts();
-        let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+        let body = String::from_utf8_lossy(&body.collect().await.unwrap().to_bytes()).into_owned();
         let received = Received { line: format!("{} {}", parts.method, parts.uri), headers: parts.headers, body };
         let script = {
             let mut state = self.state.lock().unwrap();
@@ -181,10 +181,13 @@ impl Remote {
 
     /// The document that registers this remote, with `overrides`; a null removes a field.
     pub fn settings(&self, overrides: Value) -> Value {
-        merged(
-            json!({"kind": "rest", "uri": self.url, "writer": {"type": "bearer", "token": "writer-token"}}),
+        let mut settings = merged(
+            json!({"kind": "rest", "uri": self.url, "writer": {"type": "bearer", "token": "writer-token"}, "limits": {}}),
             overrides,
-        )
+        );
+        // A scripted failure is meant for the caller to see.
+        settings["limits"] = merged(json!({"retries": 0, "pause-after-failures": 0}), settings["limits"].take());
+        settings
     }
 
     pub fn config(&self, script: Script) {
