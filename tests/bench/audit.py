@@ -1,5 +1,7 @@
 """What searching, exporting and adding to the audit log cost, in a small log and in a large one."""
 
+import base64
+import hmac
 import itertools
 import os
 import random
@@ -237,6 +239,15 @@ class Log:
         pages = self.number("PRAGMA page_count") - self.number("PRAGMA freelist_count")
         return pages * self.number("PRAGMA page_size")
 
+    def tagged(self, rows: list[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
+        """As a gateway marks what it has put there."""
+        key = hmac.digest(
+            base64.b64decode((self.data / "secret-key").read_text()), b"tags", "sha256"
+        )
+        return (
+            (name, hmac.digest(key, text.encode(), "sha256").hex(), text) for name, text in rows
+        )
+
     def fill(self) -> float:
         """Has gateways chain and index the history from their inbox. Gives their CPU seconds."""
         steps = (
@@ -251,7 +262,9 @@ class Log:
             with closing(sqlite3.connect(self.data / "floegate.db")) as database:
                 # A journal would write each step twice, and a failed run starts over anyway.
                 database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-                database.executemany("INSERT INTO audit_inbox (id, entries) VALUES (?, ?)", rows)
+                database.executemany(
+                    "INSERT INTO audit_inbox (id, tag, entries) VALUES (?, ?, ?)", self.tagged(rows)
+                )
                 database.commit()
                 database.execute("PRAGMA journal_mode = WAL")
             with self.gateway() as admin:
