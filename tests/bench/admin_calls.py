@@ -1,6 +1,7 @@
 """An admin's calls, through the API and through the command line."""
 
 import json
+import shutil
 import time
 from dataclasses import dataclass
 
@@ -138,6 +139,8 @@ def monitoring(site: Installation, watch: Stopwatch) -> None:
     ]:
         with watch.timing("Health and discovery", path):
             site.admin.send("GET", path)
+    with watch.timing("Metrics", "/metrics"):
+        site.admin.send("GET", "/metrics")
 
 
 def cli_settings(site: Installation, watch: Stopwatch) -> None:
@@ -192,6 +195,15 @@ def cli_whole_log(site: Installation, watch: Stopwatch) -> None:
     whole.command("audit usage")
 
 
+def cli_database(site: Installation, watch: Stopwatch) -> None:
+    database = watch.group("CLI: back up and restore", site.admin)
+    data, copy = site.folder / "data", site.folder / site.new_name()
+    copy.mkdir()
+    shutil.copy(data / "secret-key", copy)
+    database.command("database backup", f"{copy}.backup --data-dir {data}")
+    database.command("database restore", f"{copy}.backup --data-dir {copy}")
+
+
 ALL = [
     monitoring,
     api_settings,
@@ -207,4 +219,5 @@ ALL = [
     cli_registry,
     cli_slow_commands,
     cli_whole_log,
+    cli_database,
 ]

@@ -3,8 +3,9 @@
 import statistics
 from pathlib import Path
 
-from loads import ROUNDS, SECONDS, SIZES, cpu_per_load, mounted, start_gateway, start_remote
+from loads import SECONDS, SIZES, cpu_per_load, mounted, start_gateway, start_remote
 from programs import DRIVER_CORE, Bench, print_table
+from traffic import ROUNDS
 
 ASKING = "X-Iceberg-Access-Delegation: vended-credentials"
 # As long as one that AWS gives with a session policy.

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from programs import SUBJECT_CORE, Bench, Caller, Server, print_table, shortened
 from tables import load_reply
-from traffic import ROUNDS as ROUNDS
 from traffic import Traffic, compared, in_turn, spread
 
 SECONDS = shortened(3)

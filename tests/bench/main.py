@@ -3,6 +3,7 @@
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -42,17 +43,27 @@ def chosen(names: list[str]) -> list[str]:
     return names or [name for name in PARTS if name != "soak"]
 
 
+def succeeds(part: str) -> bool:
+    """A failure is printed and not raised, so that a long run keeps its other figures."""
+    began = time.monotonic()
+    try:
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
+            PARTS[part](Bench(Path(folder), cleanup))
+    except Exception:
+        traceback.print_exc()
+        return False
+    print(f"\n`{part}` took {time.monotonic() - began:.0f} s.", file=sys.stderr)
+    return True
+
+
 def main() -> None:
     # Installing is a step of its own, because the parts run without a network.
     if sys.argv[1:2] == ["--install"]:
         if PARTS_WITH_JAVA.intersection(chosen(sys.argv[2:])):
             java_catalogs.install()
         return
-    for name in chosen(sys.argv[1:]):
-        began = time.monotonic()
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-            PARTS[name](Bench(Path(folder), cleanup))
-        print(f"\n`{name}` took {time.monotonic() - began:.0f} s.", file=sys.stderr)
+    if failed := [name for name in chosen(sys.argv[1:]) if not succeeds(name)]:
+        sys.exit(f"\nFAILED: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

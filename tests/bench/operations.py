@@ -11,7 +11,7 @@ from interfaces import commands
 from programs import Bench, print_table, shortened
 from stopwatch import ROUTES, Stopwatch
 
-SCALES = [100, 100 * shortened(100)]
+SCALES = [100, 1000 * shortened(10)]
 # A series of calls is repeated until it has reached either.
 REPEATS, SECONDS = shortened(30), 0.7
 # They run until they are stopped. `peer` times a start.
