@@ -47,10 +47,10 @@ def eventually(probe: Callable[[], T]) -> T:
     return value
 
 
-def answers(url: str, containing: str = "") -> Callable[[], bool]:
+def answers(url: str, containing: str = "", trusting: Path | None = None) -> Callable[[], bool]:
     def probe() -> bool:
         try:
-            reply = requests.get(url, timeout=5)
+            reply = requests.get(url, timeout=5, verify=str(trusting) if trusting else True)
         except requests.RequestException:
             return False
         return reply.ok and containing in reply.text

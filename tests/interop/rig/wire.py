@@ -57,7 +57,7 @@ class Request:
 @dataclass(frozen=True)
 class Reply:
     status: int
-    body: Json | str = ""
+    body: Json | str | bytes = ""
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -89,7 +89,8 @@ def serving(url: str, handle: Callable[[Request], Reply]) -> Iterator[None]:
                 self.close_connection = True
                 return
             is_json = isinstance(reply.body, dict)
-            content = (json.dumps(reply.body) if is_json else str(reply.body)).encode()
+            text = json.dumps(reply.body) if isinstance(reply.body, dict) else reply.body
+            content = text.encode() if isinstance(text, str) else text
             headers = {"Content-Type": "application/json"} if is_json else {}
             self.send_response(reply.status)
             for name, value in {**headers, **reply.headers}.items():

@@ -1,7 +1,6 @@
 """Azurite, Microsoft's emulator of the Blob service. It takes bearer tokens only over TLS."""
 
 import datetime
-import ipaddress
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +10,8 @@ from secrets import token_bytes
 from uuid import uuid4
 
 import jwt
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from rig.certificate import write_certificate
 from rig.packages import Npm
 from rig.process import free_port, running
 
@@ -35,7 +31,7 @@ class Azurite:
 @contextmanager
 def start(folder: Path) -> Iterator[Azurite]:
     port = free_port()
-    _write_certificate(folder)
+    write_certificate(folder)
     command: list[str | Path] = [
         *("node", PACKAGE.home / "node_modules/.bin/azurite-blob"),
         *("--blobHost", "127.0.0.1", "--blobPort", str(port), "--disableTelemetry"),
@@ -59,14 +55,3 @@ def _token() -> str:
         "exp": now + DAY.total_seconds(),
     }
     return jwt.encode(claims, jwt.Key.load(token_bytes(32), "HS256"))
-
-
-def _write_certificate(folder: Path) -> None:
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name = x509.Name.from_rfc4514_string("CN=azurite")
-    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - DAY, now + DAY)
-    certificate = draft.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
-    (folder / "cert.pem").write_bytes(certificate.public_bytes(Encoding.PEM))
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    (folder / "key.pem").write_bytes(private)

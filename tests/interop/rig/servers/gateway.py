@@ -11,6 +11,7 @@ from uuid import uuid4
 
 import requests
 
+from rig.certificate import write_certificate
 from rig.endpoint import Endpoint, Login
 from rig.process import answers, eventually, free_port, loopback_url, running
 from rig.storage import Storage
@@ -24,6 +25,7 @@ PATIENT = {"timeout": "2m"}
 class Gateway:
     url: str
     process: Popen[bytes]
+    certificate: Path | None = None
 
     def admin(self, method: str, path: str, **arguments: Any) -> Any:
         reply = requests.request(
@@ -31,6 +33,7 @@ class Gateway:
             f"{self.url}/admin/v1/{path}",
             headers={"Authorization": f"Bearer {ADMIN_TOKEN}"},
             timeout=60,
+            verify=str(self.certificate) if self.certificate else True,
             **arguments,
         )
         if not reply.ok:
@@ -99,13 +102,18 @@ class Gateway:
 
 @contextmanager
 def start(
-    folder: Path, command: str = "serve", *flags: str, port: int | None = None
+    folder: Path, command: str = "serve", *flags: str, port: int | None = None, tls: bool = False
 ) -> Iterator[Gateway]:
     port = port or free_port()
     url = loopback_url(port)
     arguments = [command, "--listen", f"127.0.0.1:{port}", "--data-dir", str(folder / "data")]
     arguments += flags
+    certificate = None
+    if tls:
+        write_certificate(folder)
+        url, certificate = f"https://127.0.0.1:{port}", folder / "cert.pem"
+        arguments += ["--tls-certificate", "cert.pem", "--tls-key", "key.pem"]
     env = {"FLOEGATE_ADMIN_TOKEN": ADMIN_TOKEN}
     program = [os.environ["FLOEGATE_BIN"], *arguments]
-    with running(program, folder, answers(f"{url}/readyz"), env) as process:
-        yield Gateway(url, process)
+    with running(program, folder, answers(f"{url}/readyz", trusting=certificate), env) as process:
+        yield Gateway(url, process, certificate)
