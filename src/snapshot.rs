@@ -1,6 +1,6 @@
 //! One revision of the settings, in the forms that requests and jobs need.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
 
@@ -9,6 +9,7 @@ use crate::federation::{Catalogs, Place};
 use crate::protocol::{ApiError, Name, Namespace, Result};
 use crate::remote::{self, Remote, Remotes, remotes_for};
 use crate::settings::{Case, Settings, SettingsStore, unknown_name};
+use crate::store::locked;
 
 /// A request sees one from start to end.
 pub struct Snapshot {
@@ -66,7 +67,7 @@ impl Snapshots {
         let current =
             || Some(self.current.load_full()).filter(|snapshot| snapshot.settings.revision == self.settings.revision());
         current().unwrap_or_else(|| {
-            let _deriving = self.deriving.lock().unwrap_or_else(PoisonError::into_inner);
+            let _deriving = locked(&self.deriving);
             current().unwrap_or_else(|| {
                 let snapshot =
                     Arc::new(Snapshot::derive(self.settings.current(), &self.current.load().remotes, &self.shared));

@@ -12,6 +12,7 @@ use http::{Method, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use crate::audit::Trail;
 use crate::auth::require_gateway_role;
@@ -101,6 +102,7 @@ impl Endpoint {
         let settings = gateway.settings().current();
         let caller = gateway.door.authenticator.authenticate(&parts.headers, &settings).await?;
         trail.record.set_caller(&caller);
+        gateway.require_database(Instant::now())?;
         require_gateway_role(&settings, &caller, self.role, &mut trail.record.grant)?;
 
         let known = || self.query.iter().map(|(name, _)| *name);

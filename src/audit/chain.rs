@@ -3,6 +3,9 @@
 //! A line is `{"sequence":N,…,"hash":"H"}`. H is the SHA-256, in hex, of the previous line's H followed by all of
 //! this line before `,"hash":"`. An export adds `start` and `checkpoint` after the hash.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::FinderRev;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -67,7 +70,8 @@ pub(super) struct Trailer {
 }
 
 pub(super) fn split(line: &[u8]) -> Option<(&[u8], Trailer)> {
-    let (body, rest) = line.split_at(memchr::memmem::rfind(line, HASH_KEY)?);
+    static LAST_HASH: LazyLock<FinderRev<'static>> = LazyLock::new(|| FinderRev::new(HASH_KEY));
+    let (body, rest) = line.split_at(LAST_HASH.rfind(line)?);
     Some((body, serde_json::from_slice(&[b"{", &rest[1..]].concat()).ok()?))
 }
 

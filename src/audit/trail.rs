@@ -1,6 +1,6 @@
 //! The record of a request while it runs. It is queued when dropped, so a caller who hangs up is on record too.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use axum::response::{IntoResponse, Response};
@@ -12,7 +12,7 @@ use super::log::Entry;
 use super::record::Stage;
 use super::{Ledger, LoginNote, Outcome, Record};
 use crate::protocol::{ApiError, REQUEST_ID, Result};
-use crate::store::Tx;
+use crate::store::{Tx, locked};
 use crate::telemetry::{Metrics, Trace};
 
 /// What a request's calls to remotes add to its record. It travels with the authority by which they are made.
@@ -29,7 +29,7 @@ struct CallFacts {
 
 impl RemoteCalls {
     fn facts(&self) -> MutexGuard<'_, CallFacts> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     pub fn set_trace(&self, trace: Trace) {

@@ -1,7 +1,7 @@
 //! Checking the tokens of registered issuers. A token's `iss` only picks among them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jsonwebtoken::errors::ErrorKind;
@@ -15,6 +15,7 @@ use super::discovery::{Key, fetch_keys};
 use crate::outbound::{Fault, HttpClient, Lease, Renewing};
 use crate::protocol::{ApiError, Caller, OutsideToken, Result};
 use crate::settings::{Issuer, Settings, SigningAlgorithm, Stored};
+use crate::store::locked;
 
 const KEYS_RENEWAL: Duration = Duration::from_mins(5);
 /// How long the last keys serve while the issuer is down.
@@ -86,7 +87,7 @@ impl Issuers {
     }
 
     fn source(&self, stored: &Stored<Issuer>, settings: &Settings) -> Arc<KeySource> {
-        let mut sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut sources = locked(&self.sources);
         sources.retain(|(name, version), _| {
             *version > settings.revision
                 || settings.issuers.get(name.as_str()).is_some_and(|stored| stored.version == *version)

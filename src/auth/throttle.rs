@@ -5,7 +5,7 @@
 //! would undo the limit.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -13,6 +13,7 @@ use quick_cache::sync::Cache;
 use tokio::time::{Instant, sleep};
 
 use crate::protocol::{ApiError, Result};
+use crate::store::locked;
 
 const FAILURE_INTERVAL: Duration = Duration::from_millis(100);
 const BURST: Duration = FAILURE_INTERVAL.saturating_mul(10);
@@ -41,7 +42,7 @@ impl Throttle {
         let key = (network_of(source), client.to_owned());
         let Ok(debt) =
             self.0.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Arc::new(Mutex::new(Instant::now()))));
-        let debt = || debt.lock().unwrap_or_else(PoisonError::into_inner);
+        let debt = || locked(&debt);
         let (wait, takes_turn) = {
             let mut paid_at = debt();
             let wait = paid_at.saturating_duration_since(Instant::now()).saturating_sub(BURST);

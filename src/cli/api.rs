@@ -175,9 +175,19 @@ impl Api {
 
     /// A success whose body has not been read.
     async fn open(&self, request: reqwest::RequestBuilder) -> anyhow::Result<reqwest::Response> {
-        let unreachable =
-            || format!("no answer from a gateway at {}; start one with `floegate serve`, or set --url", self.base);
-        let response = request.send().await.map_err(reqwest::Error::without_url).with_context(unreachable)?;
+        let explain = |error: reqwest::Error| {
+            let error = anyhow::Error::new(error.without_url());
+            let advice = if error.root_cause().to_string().contains("certificate") {
+                format!(
+                    "the certificate of {} is not trusted; name its CA in SSL_CERT_FILE. One that signs itself needs CA:FALSE",
+                    self.base
+                )
+            } else {
+                format!("no answer from a gateway at {}; start one with `floegate serve`, or set --url", self.base)
+            };
+            error.context(advice)
+        };
+        let response = request.send().await.map_err(explain)?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);

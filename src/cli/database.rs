@@ -1,5 +1,6 @@
 //! `floegate database`, which works on the database itself and needs no running gateway.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -29,9 +30,16 @@ impl DatabaseTask {
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let done = match &self {
             Self::Backup { file, database } => {
-                format!("Copied {} rows to {}", back_up(database, file).await?, file.display())
+                format!(
+                    "Copied {} rows from {} to {}",
+                    back_up(database, file).await?,
+                    database.describe(),
+                    file.display()
+                )
             }
-            Self::Restore { file, database } => format!("Restored {} rows", restore(file, database).await?),
+            Self::Restore { file, database } => {
+                format!("Restored {} rows into {}", restore(file, database).await?, database.describe())
+            }
         };
         Ok(print(format!("{done}. The secret key and the files of local catalogs are not among them."))?)
     }
@@ -53,7 +61,15 @@ async fn back_up(database: &Database, file: &Path) -> anyhow::Result<u64> {
 
 async fn restore(file: &Path, database: &Database) -> anyhow::Result<u64> {
     ensure!(file.is_file(), "there is no file {}", file.display());
-    let backup = Store::sqlite(file)
+    // Opening migrates, and the file must stay one that its own release can restore.
+    let scratch = tempfile::tempdir()?;
+    for suffix in ["", "-wal"] {
+        let part = PathBuf::from(format!("{}{suffix}", file.display()));
+        if part.exists() {
+            std::io::copy(&mut File::open(&part)?, &mut File::create(scratch.path().join(format!("backup{suffix}")))?)?;
+        }
+    }
+    let backup = Store::sqlite(&scratch.path().join("backup"))
         .await
         .with_context(|| format!("{} is not a backup that this release can open", file.display()))?;
     if database.database_url.is_none() {

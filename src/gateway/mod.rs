@@ -25,7 +25,8 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::request::Parts;
-use tokio::time::Instant;
+use std::time::Duration;
+use tokio::time::{Instant, timeout};
 
 use exchange::Exchange;
 pub use origin::TrustedProxies;
@@ -36,10 +37,13 @@ pub use vending::storage_role;
 use crate::audit::Trail;
 use crate::ownership::Resend;
 use crate::protocol::{
-    Effect, IDEMPOTENCY_KEY, MAX_REQUEST_BYTES, Operation, Query, Result, Route, find_operation, json_response,
-    read_request_body,
+    ApiError, Effect, IDEMPOTENCY_KEY, MAX_REQUEST_BYTES, Operation, Query, REQUEST_ID, Result, Route, find_operation,
+    json_response, read_request_body,
 };
 use crate::remote::{Authority, Privilege};
+
+/// Whatever hangs, such as a database that has gone silent. DuckDB gives up after 30 s, and may then delete its files.
+const COMMIT_ANSWERED_WITHIN: Duration = Duration::from_secs(25);
 
 /// Also answers every path that no other route takes.
 pub async fn handle(gateway: Arc<Gateway>, peer: Option<IpAddr>, request: Request) -> Response {
@@ -58,13 +62,26 @@ pub async fn handle(gateway: Arc<Gateway>, peer: Option<IpAddr>, request: Reques
         return trail.conclude_with(result, token::error_body);
     }
 
-    let runner = operation.writes().then(|| gateway.clone());
+    let runner = operation.writes().then(|| (gateway.clone(), trail.request_id().clone()));
     let work = async move {
         let result = answer(&gateway, operation, &request, body, &mut trail).await;
         trail.conclude(result)
     };
     match runner {
-        Some(gateway) => gateway.finish_regardless(work).await,
+        Some((gateway, id)) if operation.effect() == Effect::Commits => {
+            let late = || {
+                (
+                    [(REQUEST_ID, id)],
+                    ApiError::state_unknown(
+                        "The gateway could not finish in time; the commit may or may not have been applied",
+                    ),
+                )
+            };
+            Box::pin(timeout(COMMIT_ANSWERED_WITHIN, gateway.finish_regardless(work)))
+                .await
+                .unwrap_or_else(|_| late().into_response())
+        }
+        Some((gateway, _)) => Box::pin(gateway.finish_regardless(work)).await,
         None => work.await,
     }
 }

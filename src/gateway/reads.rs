@@ -66,7 +66,13 @@ impl<'a> Exchange<'a> {
     }
 
     fn add_load_options(&self, place: &Place, call: &mut Call) -> Result<()> {
-        call.query.extend(self.query.get("snapshots")?.map(|value| ("snapshots", value.into_owned())));
+        if let Some(snapshots) = self.query.get("snapshots")? {
+            let known = ["all", "refs"].into_iter().find(|mode| mode.eq_ignore_ascii_case(&snapshots));
+            call.query.push((
+                "snapshots",
+                known.ok_or_else(|| ApiError::bad_request("snapshots must be all or refs"))?.to_owned(),
+            ));
+        }
         if let Some(views) = self.query.raw("referenced-by")? {
             // A remote may grant more on the word of this list, so it goes only if the caller can read every view.
             let translated = views.split(',').map(|view| self.readable_view(view, place)).collect::<Option<_>>();

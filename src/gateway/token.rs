@@ -12,6 +12,7 @@ use http::header::{AUTHORIZATION, CACHE_CONTROL};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::Gateway;
 use crate::audit::Trail;
@@ -30,6 +31,7 @@ struct TokenCall<'a> {
 }
 
 pub(super) async fn issue(gateway: &Gateway, request: &Parts, body: Body, trail: &mut Trail) -> Result<Response> {
+    gateway.require_database(Instant::now())?;
     let body = read_request_body(body, MAX_FORM_BYTES).await?;
     let form = form_urlencoded::parse(&body).collect();
     let call = TokenCall { gateway, settings: &gateway.settings().current(), request, form };

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::{FormatVersion, SortOrder, TableMetadata, TableMetadataBuilder, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 use serde_json::json;
@@ -15,6 +16,8 @@ use crate::protocol::{ApiError, Object, Reply, Result};
 
 /// A commit that loses the swap is applied again on the winner, as long as its requirements still hold.
 pub(super) const COMMIT_ATTEMPTS: usize = 16;
+
+const FILES_AT_ONCE: usize = 16;
 
 impl LocalCatalog {
     pub(super) async fn create_table(&self, identifier: &Identifier, request: &Object) -> Result<Reply> {
@@ -113,27 +116,29 @@ impl LocalCatalog {
             for (identifier, change) in changes {
                 outcomes.push((identifier, self.apply(identifier, change).await?));
             }
-            let mut swaps = Vec::new();
-            let mut last = None;
-            for (identifier, Applied { base, folder, json, is_changed }) in outcomes {
-                let swap = match base {
-                    Some(base) if !is_changed => Swap {
-                        kind: Kind::Table,
-                        identifier,
-                        expected: Some(base.clone()),
-                        location: base,
-                        home: folder,
-                    },
-                    base => self.write_next(Kind::Table, identifier, base, &folder, &json).await?,
-                };
-                last = Some((swap.location.clone(), json));
-                swaps.push(swap);
+            let mut writes = Vec::new();
+            for (identifier, applied) in &outcomes {
+                writes.push(self.swap_for(identifier, applied));
             }
+            // Each file is synced, and a disk takes many syncs at once nearly as fast as one.
+            let swaps: Vec<_> = stream::iter(writes).buffered(FILES_AT_ONCE).try_collect().await?;
+            let last = swaps
+                .last()
+                .zip(outcomes.last())
+                .map(|(swap, (_, applied))| (swap.location.clone(), applied.json.clone()));
             if self.swap_or_discard(&swaps).await? {
                 return Ok(last);
             }
         }
         Err(commit_conflict("Cannot commit: the table keeps changing"))
+    }
+
+    async fn swap_for<'a>(&self, identifier: &'a Identifier, applied: &Applied) -> Result<Swap<'a>> {
+        let (kind, expected, home) = (Kind::Table, applied.base.clone(), applied.folder.clone());
+        match expected.clone().filter(|_| !applied.is_changed) {
+            Some(location) => Ok(Swap { kind, identifier, expected, location, home }),
+            None => self.write_next(kind, identifier, expected, &home, &applied.json).await,
+        }
     }
 
     async fn apply(&self, identifier: &Identifier, change: &Object) -> Result<Applied> {

@@ -310,7 +310,8 @@ pub(super) async fn repeated_by(store: &Store, resend: &Resend, arrived: Instant
     let mut found = loop {
         let query =
             select!("key_digest = $1 OR body_digest = $2").bind(resend.key_digest.as_deref().unwrap_or_default());
-        match query.bind(resend.body_match().unwrap_or_default()).fetch_all(store.reader()).await {
+        let rows = query.bind(resend.body_match().unwrap_or_default()).fetch_all(store.reader());
+        match tokio::time::timeout(DATABASE_PATIENCE, rows).await.unwrap_or(Err(sqlx::Error::PoolTimedOut)) {
             Ok(rows) => break attempts_of(rows)?,
             Err(_) if backoff.pause_before(arrived + DATABASE_PATIENCE).await => {}
             // Saying that nothing was changed could make the engine delete the files of a commit that landed.

@@ -1,6 +1,6 @@
 //! Moves and surveys as stored jobs. One replica at a time holds a job's lease, and another takes over if it lapses.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::{Ownership, from_column, millis, now_millis, to_column};
 use crate::protocol::{ApiError, Result};
-use crate::store::Tx;
+use crate::store::{Tx, locked};
 
 const LEASE: Duration = Duration::from_secs(4);
 const RENEWAL: Duration = Duration::from_millis(500);
@@ -65,7 +65,7 @@ pub struct Run<W> {
 impl<W: Work> Run<W> {
     /// Changes are stored with the next renewal of the lease.
     pub(super) fn job(&self) -> MutexGuard<'_, Job<W>> {
-        self.job.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.job)
     }
 
     pub(super) fn note_problem(&self, problem: String) {

@@ -1,6 +1,10 @@
 //! Storing what became of a write, together with what that means for the registry.
 
 use super::Ownership;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
 use super::attempts::{Attempt, Outcome, Purpose};
 use super::registry::Edit;
 use super::table::{Entry, Part};
@@ -10,12 +14,17 @@ use crate::protocol::Identity;
 use crate::settings::Settings;
 use crate::store::Tx;
 
+/// A database that has gone silent must not keep a known outcome from the caller.
+const STORED_WITHIN: Duration = Duration::from_secs(4);
+
 impl Ownership {
     /// A failure is logged here and changes no answer: the attempt stays open, and is settled later.
     ///
     /// `identity` is from the write's reply.
     pub(super) async fn store_outcome(&self, attempt: &mut Attempt, identity: Option<&Identity>) -> sqlx::Result<()> {
-        let stored = self.try_store_outcome(attempt, identity).await;
+        let stored = timeout(STORED_WITHIN, self.try_store_outcome(attempt, identity))
+            .await
+            .unwrap_or(Err(sqlx::Error::PoolTimedOut));
         stored.inspect_err(
             |cause| tracing::error!(%cause, request_id = %attempt.id, "cannot store the outcome of a write"),
         )

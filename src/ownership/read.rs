@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::HeaderValue;
+use http::header::CACHE_CONTROL;
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -172,7 +174,14 @@ impl Ownership {
                 return Err(Subject::Table.missing(&read.named));
             }
         }
-        send(remote, call, read.inquiry.authority).await
+        let served = send(remote, call, read.inquiry.authority).await?;
+        if served.answer.age.is_none() || served.answer.identity.as_ref().is_some_and(|identity| table.is(identity)) {
+            return Ok(served);
+        }
+        // What was kept is of a table that had the name before.
+        let mut call = (read.build)(remote, place)?;
+        call.headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        Box::pin(send(remote, call, read.inquiry.authority)).await
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use quick_cache::sync::Cache;
@@ -15,6 +15,7 @@ use super::{Ownership, Table};
 use crate::federation::Place;
 use crate::protocol::Identity;
 use crate::remote::Remote;
+use crate::store::locked;
 
 const CONFIRMED_KEPT: usize = 1_000_000;
 const CONFIRMED_FOR: Duration = Duration::from_mins(10);
@@ -51,7 +52,7 @@ impl Default for Sightings {
 
 impl Sightings {
     fn pending(&self) -> MutexGuard<'_, HashMap<Place, Arc<Identity>>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.pending)
     }
 
     fn queue(&self, place: &Place, identity: &Arc<Identity>) {

@@ -121,7 +121,8 @@ pub struct Reception<'a> {
     pub limit: usize,
     /// The body that is likely to come. As long as it does, it is only compared, and then given back itself.
     pub expected: Option<&'a Bytes>,
-    pub budget: Option<&'a Budget>,
+    /// With the principal whose share of it is used.
+    pub budget: Option<(&'a Budget, Option<&'a Arc<str>>)>,
 }
 
 impl Reception<'_> {
@@ -143,7 +144,7 @@ where
     if declared > limit {
         return Err(BodyError::TooLarge);
     }
-    let (mut whole, mut length, mut reservation) = (Vec::new(), 0, None);
+    let (mut whole, mut full, mut length, mut reservation) = (Vec::new(), Vec::new(), 0, None);
     while let Some(frame) = body.frame().await {
         let Ok(chunk) = frame.map_err(BodyError::Broken)?.into_data() else { continue };
         let (start, end) = (length, length + chunk.len());
@@ -155,14 +156,22 @@ where
             continue;
         }
         let needed = declared.max(end);
-        if let Some(budget) = budget.filter(|_| needed >= UNIT_BYTES) {
-            Box::pin(budget.cover(reservation.get_or_insert_default(), needed)).await;
+        if let Some((budget, principal)) = budget.filter(|_| needed >= UNIT_BYTES) {
+            Box::pin(budget.cover(principal, reservation.get_or_insert_default(), needed)).await;
         }
         if whole.is_empty() {
             whole.reserve_exact(if budget.is_some() { needed } else { needed.min(MAX_RESERVED_BYTES) });
             whole.extend_from_slice(expected.take().map_or(&[], |expected| &expected[..start]));
         }
+        // Doubling a large buffer again and again would leave more memory behind than the body has.
+        if whole.len() >= UNIT_BYTES && whole.capacity() - whole.len() < chunk.len() {
+            full.push(std::mem::replace(&mut whole, Vec::with_capacity(2 * UNIT_BYTES)));
+        }
         whole.extend_from_slice(&chunk);
+    }
+    if !full.is_empty() {
+        full.push(whole);
+        whole = full.concat();
     }
     whole.shrink_to_fit();
     Ok((expected.map_or_else(|| whole.into(), |expected| expected.slice(..length)), reservation.map(Arc::new)))

@@ -1,11 +1,8 @@
 //! Table replies in gzip. The metadata is compressed once for each version. The fields around it, which differ
 //! between callers, are spliced in uncompressed, so a reply's length tells nothing of a credential in it either.
 
-use std::io::Write;
-
 use bytes::Bytes;
-use flate2::write::DeflateEncoder;
-use flate2::{Compression, Crc};
+use flate2::{Compress, Compression, Crc, FlushCompress};
 use http::HeaderMap;
 use http::header::ACCEPT_ENCODING;
 
@@ -27,10 +24,16 @@ pub(super) struct Deflated {
 }
 
 fn deflate(text: &[u8]) -> Deflated {
-    let (mut encoder, mut crc) = (DeflateEncoder::new(Vec::new(), LEVEL), Crc::new());
+    let (mut deflater, mut crc, mut blocks) = (Compress::new(LEVEL, false), Crc::new(), Vec::new());
     crc.update(text);
-    encoder.write_all(text).and_then(|()| encoder.flush()).expect("memory can be written");
-    Deflated { blocks: Bytes::copy_from_slice(encoder.get_ref()), crc }
+    // The flush is complete once a call leaves room in the output.
+    while blocks.len() == blocks.capacity() {
+        blocks.reserve(text.len() / 8 + 1024);
+        let rest = &text[usize::try_from(deflater.total_in()).unwrap_or(text.len())..];
+        deflater.compress_vec(rest, &mut blocks, FlushCompress::Sync).expect("any bytes can be compressed");
+    }
+    blocks.shrink_to_fit();
+    Deflated { blocks: blocks.into(), crc }
 }
 
 fn push_stored(chunks: &mut Chunks, crc: &mut Crc, text: &[u8]) {
@@ -71,5 +74,24 @@ impl KnownMetadata {
             chunks.push_small(part);
         }
         chunks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn text_that_hardly_compresses_is_flushed_whole() -> std::io::Result<()> {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20 {
+            let text: Vec<_> = (0..random.usize(..200_000)).map(|_| random.u8(..)).collect();
+            let (stream, mut unpacked) = ([&deflate(&text).blocks, &LAST_BLOCK[..]].concat(), Vec::new());
+            flate2::read::DeflateDecoder::new(&stream[..]).read_to_end(&mut unpacked)?;
+            assert!(unpacked == text);
+        }
+        Ok(())
     }
 }

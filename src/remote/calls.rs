@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use http::header::IF_NONE_MATCH;
 use http::{Method, StatusCode};
-use tokio::sync::SemaphorePermit;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::answer::Reading;
+use super::breaker::Subject;
 use super::loads::Kept;
 use super::{Answer, Authority, Backend, Failure, Profile, Remote};
 use crate::audit::RemoteCalls;
 use crate::outbound::{Fault, FaultKind};
 use crate::protocol::{Call, Object, Operation, PURPOSE, Reception, Reply, Result};
 use crate::settings::Span;
+use crate::telemetry::Trace;
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
 /// The pause before a retry is up to this, and doubles with each.
@@ -40,7 +42,40 @@ pub(super) struct Attempt<'a> {
     pub(super) request_id: Option<String>,
 }
 
+impl Progress {
+    fn timed_out(self, limit: Duration) -> Fault {
+        let (kind, what) = match self {
+            Self::Sent | Self::Sharing => (FaultKind::TimedOut, "did not answer"),
+            Self::Queued | Self::LoggingIn => (FaultKind::TimedOutUnsent, "had no free slot or finished no login"),
+        };
+        Fault::new(kind, format!("{what} within its timeout of {}", Span(limit)))
+    }
+}
+
+/// Counts a call and ends its span when it is dropped, so one that times out is seen too.
+struct Observation<'a> {
+    remote: &'a Remote,
+    operation: Operation,
+    span: Option<Trace>,
+    /// The status and the length.
+    reply: Option<(u16, usize)>,
+}
+
+impl Drop for Observation<'_> {
+    fn drop(&mut self) {
+        let (name, operation) = (&self.remote.name, self.operation.id());
+        self.remote.shared.metrics.call(name, operation, self.reply);
+        if let Some(span) = &self.span {
+            span.end(operation, self.reply.map(|(status, _)| status), &[("floegate.remote", Some(name))]);
+        }
+    }
+}
+
 impl<'a> Attempt<'a> {
+    pub(super) fn subject(&self) -> Subject {
+        (self.call.route.namespace.clone(), self.call.route.name.clone())
+    }
+
     pub(super) fn new(call: Call, authority: &'a Authority) -> Self {
         Self { call, authority, progress: Progress::Queued, kept: None, keeps_reply: false, request_id: None }
     }
@@ -65,25 +100,27 @@ impl Remote {
                     self.load(&mut attempt, began).await
                 }
                 _ => {
-                    self.breaker.admit(began).or_else(|paused| if is_engines { Err(paused) } else { Ok(()) })?;
-                    Box::pin(self.send(&mut attempt, None)).await
+                    self.breaker
+                        .admit(&attempt.subject(), began)
+                        .or_else(|paused| if is_engines { Err(paused) } else { Ok(()) })?;
+                    // A write that went out in its last moment would end as unknown, where a refusal is clean.
+                    let patience = if attempt.call.route.operation.writes() { limit / 2 } else { limit };
+                    let slot = timeout_at(began + patience, self.enter(authority))
+                        .await
+                        .map_err(|_| Progress::Queued.timed_out(limit))??;
+                    Box::pin(self.send(&mut attempt, Some(slot))).await
                 }
             }
         };
-        let outcome = timeout_at(began + limit, work).await.unwrap_or_else(|_| {
-            let (kind, what) = match attempt.progress {
-                Progress::Sent | Progress::Sharing => (FaultKind::TimedOut, "did not answer"),
-                Progress::Queued | Progress::LoggingIn => {
-                    (FaultKind::TimedOutUnsent, "had no free slot or finished no login")
-                }
-            };
-            Err(Fault::new(kind, format!("{what} within its timeout of {}", Span(limit))).into())
-        });
+        let outcome =
+            timeout_at(began + limit, work).await.unwrap_or_else(|_| Err(attempt.progress.timed_out(limit).into()));
         let now = Instant::now();
         match (&outcome, attempt.progress) {
-            (_, Progress::Queued | Progress::Sharing) => {}
-            (Err(Failure::Fault(fault)), _) if fault.is_outage() => self.breaker.failed(began, now, fault),
-            _ => self.breaker.answered(now),
+            (Err(Failure::Fault(fault)), Progress::LoggingIn | Progress::Sent) if fault.is_outage() => {
+                self.breaker.failed(attempt.subject(), began, now, fault);
+            }
+            (_, Progress::Sent) => self.breaker.answered(now),
+            _ => {}
         }
         if let Some(calls) = &authority.calls {
             let (login, id) = if is_engines { (self.login_note(authority), attempt.request_id) } else { (None, None) };
@@ -92,14 +129,14 @@ impl Remote {
         outcome
     }
 
-    pub(super) async fn enter(&self, authority: &Authority) -> Result<SemaphorePermit<'_>, Fault> {
+    pub(super) async fn enter(&self, authority: &Authority) -> Result<OwnedSemaphorePermit, Fault> {
         self.gate.enter(authority.caller.as_ref().map(|caller| &caller.principal)).await
     }
 
-    pub(super) async fn send<'a>(
-        &'a self,
+    pub(super) async fn send(
+        &self,
         attempt: &mut Attempt<'_>,
-        mut slot: Option<SemaphorePermit<'a>>,
+        mut slot: Option<OwnedSemaphorePermit>,
     ) -> Result<Answer, Failure> {
         let (asked, mut retries) = (attempt.call.route.operation, 0);
         let may_repeat =
@@ -151,12 +188,11 @@ impl Remote {
         }
         let trace = attempt.authority.calls.as_ref().and_then(RemoteCalls::trace);
         let span = trace.map(|trace| trace.begin_call(operation.id(), &mut attempt.call.headers));
-        let reply = self.transmit(attempt, profile).await;
-        let (status, metrics) = (reply.as_ref().ok().map(|reply| reply.status.as_u16()), &self.shared.metrics);
-        metrics.call(&self.name, operation.id(), status.zip(reply.as_ref().ok().map(|reply| reply.body.len())));
-        span.inspect(|span| span.end(operation.id(), status, &[("floegate.remote", Some(&self.name))]));
+        let mut observation = Observation { remote: self, operation, span, reply: None };
+        let mut reply = self.transmit(attempt, profile).await?;
+        observation.reply = Some((reply.status.as_u16(), reply.body.len()));
+        drop(observation);
 
-        let mut reply = reply?;
         attempt.request_id = reply.request_id.take();
         let is_confirmed = reply.status == StatusCode::NOT_MODIFIED && attempt.call.headers.contains_key(IF_NONE_MATCH);
         if let Some(answer) =
@@ -168,7 +204,7 @@ impl Remote {
         let answer = Reading { remote: &self.name, call: &attempt.call, profile, kept: attempt.kept.as_deref() }
             .interpret(reply)?;
         if attempt.keeps_reply {
-            attempt.kept = Kept::new(self, body, etag, &answer, attempt.kept.as_deref());
+            attempt.kept = Kept::new(self, &attempt.call.route, body, etag, &answer, attempt.kept.as_deref());
         }
         Ok(answer)
     }
@@ -181,7 +217,8 @@ impl Remote {
             }
             Backend::Rest(rest) => {
                 // The reply to a write must never wait, since its caller is owed the outcome in time.
-                let budget = Some(&self.budget).filter(|_| !attempt.call.route.operation.writes());
+                let principal = attempt.authority.caller.as_ref().map(|caller| &caller.principal);
+                let budget = (!attempt.call.route.operation.writes()).then_some((&self.budget, principal));
                 let reception = Reception {
                     limit: MAX_REPLY_BYTES,
                     expected: attempt.kept.as_ref().map(|kept| &kept.body),

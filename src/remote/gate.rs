@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use super::in_use::InUse;
 use crate::outbound::{Fault, FaultKind};
@@ -17,7 +17,7 @@ const MAX_QUEUED_CALLS: usize = 1024;
 
 pub(super) struct Gate {
     concurrency: usize,
-    slots: Semaphore,
+    slots: Arc<Semaphore>,
     rate: Option<DefaultDirectRateLimiter>,
     /// Only the first of each principal's calls stands in the common line, so principals take turns.
     turnstiles: InUse<Option<Arc<str>>, Mutex<()>>,
@@ -37,7 +37,7 @@ impl Gate {
     pub(super) fn new(limits: &Limits) -> Self {
         let (concurrency, (turnstiles, line, queued)) = (limits.concurrency.get() as usize, Default::default());
         let rate = limits.requests_per_second.map(|rate| RateLimiter::direct(Quota::per_second(rate)));
-        Self { concurrency, slots: Semaphore::new(concurrency), rate, turnstiles, line, queued }
+        Self { concurrency, slots: Semaphore::new(concurrency).into(), rate, turnstiles, line, queued }
     }
 
     pub(super) fn in_flight(&self) -> usize {
@@ -49,9 +49,9 @@ impl Gate {
     }
 
     /// The caller's deadline bounds the wait. The gateway's own work has no principal, and counts as one.
-    pub(super) async fn enter(&self, principal: Option<&Arc<str>>) -> Result<SemaphorePermit<'_>, Fault> {
+    pub(super) async fn enter(&self, principal: Option<&Arc<str>>) -> Result<OwnedSemaphorePermit, Fault> {
         if self.queued() == 0
-            && let Ok(slot) = self.slots.try_acquire()
+            && let Ok(slot) = self.slots.clone().try_acquire_owned()
             && self.rate.as_ref().is_none_or(|rate| rate.check().is_ok())
         {
             return Ok(slot);
@@ -59,7 +59,7 @@ impl Gate {
         Box::pin(self.wait_in_line(principal.cloned())).await
     }
 
-    async fn wait_in_line(&self, principal: Option<Arc<str>>) -> Result<SemaphorePermit<'_>, Fault> {
+    async fn wait_in_line(&self, principal: Option<Arc<str>>) -> Result<OwnedSemaphorePermit, Fault> {
         let busy = || {
             Fault::new(
                 FaultKind::Unavailable,
@@ -73,7 +73,7 @@ impl Gate {
         self.queued.fetch_add(1, Relaxed);
         let _queued = Queued(&self.queued);
         let (_turn, _first) = (turnstile.lock().await, self.line.lock().await);
-        let slot = self.slots.acquire().await.map_err(|_| busy())?;
+        let slot = self.slots.clone().acquire_owned().await.map_err(|_| busy())?;
         if let Some(rate) = &self.rate {
             while let Err(not_yet) = rate.check() {
                 tokio::time::sleep(not_yet.wait_time_from(rate.clock().now())).await;

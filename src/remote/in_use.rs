@@ -2,9 +2,11 @@
 
 use std::hash::Hash;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
+
+use crate::store::locked;
 
 pub(super) struct InUse<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
@@ -23,7 +25,7 @@ impl<K, V> Default for InUse<K, V> {
 
 impl<K: Hash + Eq, V> InUse<K, V> {
     fn values(&self) -> MutexGuard<'_, HashMap<K, Arc<V>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     pub(super) fn get(&self, key: K) -> Use<'_, K, V>

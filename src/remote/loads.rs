@@ -2,19 +2,19 @@
 //!
 //! A load shares only a call that starts after it arrived, so it reflects every commit that had finished by then.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::HeaderValue;
-use http::header::IF_NONE_MATCH;
+use http::header::{CACHE_CONTROL, IF_NONE_MATCH};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, SetOnce};
 use tokio::time::{Instant, timeout};
 
 use super::calls::{Attempt, Progress};
 use super::{Answer, Failure, Privilege, Profile, Remote};
-use crate::protocol::{DELEGATION, KnownMetadata, Name, Namespace, Object, REQUEST_ID, Reply};
-use crate::store::{ByteCache, Weighed, byte_cache};
+use crate::protocol::{DELEGATION, KnownMetadata, Name, Namespace, Object, REQUEST_ID, Reply, Route};
+use crate::store::{ByteCache, Weighed, byte_cache, locked};
 use crate::telemetry::Load;
 
 /// With two, a load that merely overlaps another does not wait for it.
@@ -44,6 +44,8 @@ pub(super) struct Kept {
     pub(super) body: Bytes,
     etag: Option<HeaderValue>,
     fields: Object,
+    /// Of the names under which it is kept, which may be far longer than usual.
+    key_bytes: usize,
     pub(super) metadata: Arc<KnownMetadata>,
     /// When a call began that the remote answered with it, and the remote's config at that time.
     confirmed: Mutex<Option<(Instant, Arc<Profile>)>>,
@@ -67,13 +69,14 @@ impl MetadataCache {
 
 impl Weighed for Arc<Kept> {
     fn bytes_held(&self) -> usize {
-        self.body.len() + self.metadata.bytes_beside(&self.body)
+        self.body.len() + self.metadata.bytes_beside(&self.body) + self.key_bytes
     }
 }
 
 impl Kept {
     pub(super) fn new(
         remote: &Remote,
+        route: &Route,
         body: Bytes,
         etag: Option<HeaderValue>,
         answer: &Answer,
@@ -84,11 +87,8 @@ impl Kept {
         remote.shared.metrics.load(&remote.name, if is_unchanged { Load::Unchanged } else { Load::Changed });
         // A copy, which does not keep the connection's buffer alive.
         let etag = etag.and_then(|etag| HeaderValue::from_bytes(etag.as_bytes()).ok());
-        Some(Self { body, etag, fields, metadata, confirmed: Mutex::default() }.into())
-    }
-
-    fn confirmed(&self) -> MutexGuard<'_, Option<(Instant, Arc<Profile>)>> {
-        self.confirmed.lock().unwrap_or_else(PoisonError::into_inner)
+        let key_bytes = route.namespace.iter().chain(&route.name).map(|name| name.len()).sum();
+        Some(Self { body, etag, fields, key_bytes, metadata, confirmed: Mutex::default() }.into())
     }
 
     fn answer(&self, profile: &Arc<Profile>) -> Answer {
@@ -113,7 +113,7 @@ impl Kept {
     }
 
     fn answer_within(&self, staleness: Duration, now: Instant) -> Option<Answer> {
-        let (at, profile) = self.confirmed().clone().filter(|(at, _)| now - *at < staleness)?;
+        let (at, profile) = locked(&self.confirmed).clone().filter(|(at, _)| now - *at < staleness)?;
         Some(Answer { age: Some(now - at), ..self.answer(&profile) })
     }
 }
@@ -128,6 +128,8 @@ pub(super) struct Lane {
 #[derive(Default)]
 struct Crowd {
     turn: OnceCell<Option<OwnedSemaphorePermit>>,
+    /// The slot that the first of them got, for whichever then makes the call.
+    slot: Mutex<Option<OwnedSemaphorePermit>>,
     is_closed: SetOnce<()>,
     /// With the id by which the remote knows the call.
     outcome: OnceCell<(Result<Answer, Failure>, Option<String>)>,
@@ -139,9 +141,12 @@ impl Default for Lane {
     }
 }
 
-impl Lane {
-    fn gathering(&self) -> MutexGuard<'_, Option<Arc<Crowd>>> {
-        self.gathering.lock().unwrap_or_else(PoisonError::into_inner)
+impl Crowd {
+    fn close(&self, slot: Option<OwnedSemaphorePermit>) {
+        let mut kept = locked(&self.slot);
+        if self.is_closed.set(()).is_ok() {
+            *kept = slot;
+        }
     }
 }
 
@@ -158,17 +163,20 @@ impl Remote {
             is_writer_login: login.is_some_and(|login| login.name == "writer"),
             principal: caller.map(|caller| caller.principal.clone()),
         };
-        // A writer would build its commit on an old snapshot, and an old credential may have expired.
+        // A writer would build its commit on an old snapshot, and an old credential may have expired. What a remote
+        // showed to one caller may depend on more than the principal.
         if let Some(staleness) = self.settings().max_staleness
             && authority.privilege == Privilege::Reader
             && key.delegation.is_none()
+            && key.principal.is_none()
+            && !call.headers.contains_key(CACHE_CONTROL)
             && let Some(answer) =
                 self.shared.metadata.0.get(&key).and_then(|kept| kept.answer_within(staleness.0, arrived))
         {
             self.shared.metrics.load(&self.name, Load::Stale);
             return Ok(answer);
         }
-        self.breaker.admit(arrived)?;
+        self.breaker.admit(&attempt.subject(), arrived)?;
         let lane = self.lanes.get((key.clone(), caller.map_or(0, |caller| Arc::as_ptr(caller).addr())));
         if let Ok(_turn) = lane.calls.try_acquire() {
             return self.fetch(attempt, key, None).await;
@@ -178,7 +186,7 @@ impl Remote {
 
     /// Whoever of the crowd first gets a slot makes the call, and if that caller hangs up, another does.
     async fn share(&self, attempt: &mut Attempt<'_>, key: Key, lane: &Lane) -> Result<Answer, Failure> {
-        let crowd = lane.gathering().get_or_insert_default().clone();
+        let crowd = locked(&lane.gathering).get_or_insert_default().clone();
         crowd
             .turn
             .get_or_init(async || timeout(MAX_GATHERING, lane.calls.clone().acquire_owned()).await.ok()?.ok())
@@ -189,11 +197,14 @@ impl Remote {
             () = crowd.is_closed.wait() => None,
             slot = self.enter(attempt.authority) => Some(slot?),
         };
-        lane.gathering().take_if(|gathering| Arc::ptr_eq(gathering, &crowd));
-        let slot = slot.filter(|_| crowd.is_closed.set(()).is_ok());
+        locked(&lane.gathering).take_if(|gathering| Arc::ptr_eq(gathering, &crowd));
+        crowd.close(slot);
         attempt.progress = Progress::Sharing;
         let own_id = attempt.call.headers.get(REQUEST_ID).and_then(|id| id.to_str().ok()).map(str::to_owned);
-        let fetch = async || (self.fetch(attempt, key, slot).await, attempt.request_id.clone().or(own_id));
+        let fetch = async || {
+            let slot = locked(&crowd.slot).take();
+            (self.fetch(attempt, key, slot).await, attempt.request_id.clone().or(own_id))
+        };
         let (outcome, request_id) = crowd.outcome.get_or_init(fetch).await;
         if attempt.progress == Progress::Sharing {
             self.shared.metrics.load(&self.name, Load::Shared);
@@ -202,11 +213,11 @@ impl Remote {
         outcome.clone()
     }
 
-    async fn fetch<'a>(
-        &'a self,
+    async fn fetch(
+        &self,
         attempt: &mut Attempt<'_>,
         key: Key,
-        slot: Option<tokio::sync::SemaphorePermit<'a>>,
+        slot: Option<OwnedSemaphorePermit>,
     ) -> Result<Answer, Failure> {
         let (cache, began) = (&self.shared.metadata.0, self.settings().max_staleness.map(|_| Instant::now()));
         let last = cache.get(&key);
@@ -219,7 +230,14 @@ impl Remote {
         match (&outcome, attempt.kept.take()) {
             (Ok(answer), Some(kept)) if self.settings().caches_metadata() => {
                 if let Some(began) = began {
-                    *kept.confirmed() = Some((began, answer.profile.clone()));
+                    // Of two calls in flight, the earlier may end last.
+                    if cache
+                        .get(&key)
+                        .is_some_and(|now| locked(&now.confirmed).as_ref().is_some_and(|(at, _)| *at > began))
+                    {
+                        return outcome;
+                    }
+                    *locked(&kept.confirmed) = Some((began, answer.profile.clone()));
                 }
                 if !last.is_some_and(|last| Arc::ptr_eq(&last, &kept)) {
                     cache.insert(key, kept);

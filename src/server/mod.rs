@@ -43,6 +43,8 @@ const CERTIFICATE_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Longer than a commit may take, and with the default delay shorter than Kubernetes waits by default.
 const DRAIN_LIMIT: Duration = Duration::from_secs(25);
 
+const CLOSE_LIMIT: Duration = Duration::from_secs(10);
+
 pub struct Server {
     address: SocketAddr,
     gateway: Arc<Gateway>,
@@ -141,9 +143,13 @@ impl Server {
         }
         self.stop_working.cancel();
         self.stop_logging.cancel();
-        let _ = self.logging.await;
-        self.gateway.door.traces.flush().await;
-        self.gateway.store().close().await;
+        let closing = async {
+            let _ = self.logging.await;
+            self.gateway.store().close().await;
+        };
+        if join(tokio::time::timeout(CLOSE_LIMIT, closing), self.gateway.door.traces.flush()).await.0.is_err() {
+            tracing::error!("the database does not answer, so the last audit records may not be stored");
+        }
     }
 }
 

@@ -117,6 +117,10 @@ impl Database {
         self.data_dir.join("floegate.db")
     }
 
+    pub fn describe(&self) -> String {
+        if self.database_url.is_some() { "PostgreSQL".to_owned() } else { self.sqlite_file().display().to_string() }
+    }
+
     pub async fn open(&self) -> anyhow::Result<Store> {
         match &self.database_url {
             Some(url) => Store::postgres(url.expose_secret()).await,
@@ -182,6 +186,11 @@ impl Options {
             "PostgreSQL needs FLOEGATE_SECRET_KEY, the same on every replica; make one with `openssl rand -base64 32`"
         );
         let file = self.database.data_dir.join(SECRET_KEY_FILE);
+        anyhow::ensure!(
+            file.exists() || !self.database.sqlite_file().exists(),
+            "the database needs the key that it was made with; set FLOEGATE_SECRET_KEY, or copy that key to {}",
+            file.display()
+        );
         Sealer::new(&read_or_create_secret(&file, Sealer::generate_key)?)
             .with_context(|| format!("{} is not valid", file.display()))
     }

@@ -19,9 +19,9 @@ impl Store {
         let lead = async {
             loop {
                 let began = Instant::now();
-                if matches!(self.is_free(name).await, Ok(true))
-                    && matches!(self.hold(name, &holder, LEASE).await, Ok(true))
-                {
+                let take =
+                    async { Ok::<_, sqlx::Error>(self.is_free(name).await? && self.hold(name, &holder, LEASE).await?) };
+                if matches!(timeout_at(began + RENEWAL, take).await, Ok(Ok(true))) {
                     tokio::select! {
                         () = work() => {}
                         () = self.keep(name, &holder, began + LEASE) => {}

@@ -1,7 +1,7 @@
 //! One entry of a remote's `storage`, and the credentials that were minted with it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use crate::outbound::{Fault, FaultKind, Lease, Outbound, Renewing, Session};
 use crate::protocol::{ApiError, Result, Role, folder_holds, normal_location};
 use crate::remote::{Properties, Remote};
 use crate::settings::{self, Cloud, Settings, Storage, Stored};
+use crate::store::locked;
 
 const CREDENTIALS_KEPT: usize = 20_000;
 /// A credential is handed out with at least this much left, or half its life. Java asks again at five minutes.
@@ -43,7 +44,7 @@ pub struct Minters(Mutex<HashMap<Arc<str>, OfRemote>>);
 impl Minters {
     /// The one with the longest root that holds all the folders. A root itself is no table's folder.
     pub fn covering(&self, remote: &Remote, folders: &[Folder], settings: &Settings) -> Result<Arc<Minter>, String> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = locked(&self.0);
         if all.get(&remote.name).is_none_or(|(version, _)| *version != remote.version()) {
             all.retain(|name, _| settings.remotes.contains_key(name));
             let minters = remote

@@ -210,3 +210,15 @@ async fn metadata_that_must_not_be_kept_is_not() {
     let both = remote.settings(json!({"cache-metadata": false, "max-staleness": "1s"}));
     gateway.try_put("remotes/finance", both).await.fails(400, "cache-metadata forbids");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_crowd_gets_by_with_one_slot() {
+    let Lake { engine, .. } = &Lake::start_with(json!({"limits": {"concurrency": 1}})).await;
+    let caller = async |_| {
+        for _ in 0..60 {
+            engine.get(ORDERS).await.is(200);
+        }
+    };
+    join_all((0..12).map(caller)).await;
+    engine.get(&format!("{ORDERS}?snapshots=some")).await.fails(400, "all or refs");
+}

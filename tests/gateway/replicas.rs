@@ -37,6 +37,8 @@ async fn a_replica_without_its_database_takes_no_write_and_stops_serving_after_t
     engine.post(ORDERS, &set_property("a", "b")).await.fails(429, "Nothing was changed");
     assert_eq!(remote.count(), 0);
     eventually(async || engine.get(ORDERS).await.text.contains("has not reached its database for over 3s")).await;
+    gateway.admin.get("/admin/v1/remotes").await.is(503);
+    gateway.log_in("manage-lake", "manage-lake-secret").await.is(503);
     gateway.run_sql("ALTER TABLE lost RENAME TO settings_revision; ALTER TABLE gone RENAME TO audit_inbox").await;
     eventually(async || engine.get(ORDERS).await.status == 200).await;
 }

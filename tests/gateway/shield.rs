@@ -19,7 +19,9 @@ async fn a_read_is_tried_again_after_an_outage_and_a_write_never() {
         (vec![Script::error(429, "Slow", "down")], 429),
     ] {
         let calls = scripts.len();
-        scripts.into_iter().for_each(|script| remote.next(script));
+        for script in scripts {
+            remote.next(script);
+        }
         assert_eq!((engine.get(ORDERS).await.status, remote.take().len()), (status, calls));
     }
     remote.always(Script::text(503, ""));
@@ -47,6 +49,8 @@ async fn a_remote_that_keeps_failing_is_paused_and_resumes_by_itself() {
     })
     .await;
     assert!(gateway.metric("remote_paused").await > 0.0);
+    engine.get(&format!("{TABLES}/other")).await.fails(503, "answered 503");
+    assert!(remote.take().iter().any(|call| call.line.ends_with("/other")));
 
     remote.always(Script::ok(&table_reply()));
     let mut id = 1;
