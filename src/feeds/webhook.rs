@@ -43,6 +43,13 @@ struct Pending {
     record: Record,
 }
 
+struct Round {
+    /// All is delivered up to this entry.
+    through: i64,
+    has_more: bool,
+    sent: anyhow::Result<usize>,
+}
+
 struct Courier<'a> {
     feeds: &'a Feeds,
     webhook: &'a Webhook,
@@ -57,14 +64,20 @@ impl Feeds {
         loop {
             let round = async {
                 let progress = Progress::of(self.store(), name).await?;
-                let (reached, has_more, result) = courier.round(*through.get_or_insert(progress.through)).await?;
-                through = Some(reached);
-                let is_idle = matches!(result, Ok(0)) && reached - progress.through < STORED_EVERY_ENTRIES && !has_more;
+                let (view, after) = (self.log.ledger.view().await?, *through.get_or_insert(progress.through));
+                let round = courier.round(&view, after).await.unwrap_or_else(|problem| Round {
+                    through: after,
+                    has_more: false,
+                    sent: Err(problem),
+                });
+                through = Some(round.through);
                 // A quiet log's place is stored at once, so that it shows as caught up and retention can follow.
-                let is_quiet = self.log.ledger.view().await?.last == reached;
-                let stored = if is_idle && !is_quiet { progress.through } else { reached };
-                progress.update(self.store(), (stored, stored), result.as_ref().err()).await?;
-                result.map(|_| has_more)
+                let can_wait = matches!(round.sent, Ok(0))
+                    && round.through > after
+                    && round.through - progress.through < STORED_EVERY_ENTRIES;
+                let stored = if can_wait { progress.through } else { round.through };
+                progress.update(self.store(), (stored, stored), round.sent.as_ref().err()).await?;
+                round.sent.map(|_| round.has_more)
             };
             match round.await {
                 Ok(true) => pause = SHORTEST_PAUSE,
@@ -81,14 +94,21 @@ impl Feeds {
     }
 }
 
+fn is_overdue(record: &Record) -> bool {
+    record.time + CONCLUDED_WITHIN < Timestamp::now()
+}
+
 impl Courier<'_> {
-    /// Gives the entry up to which all is delivered, whether more is ready, and how many events went out.
-    async fn round(&self, after: i64) -> anyhow::Result<(i64, bool, anyhow::Result<usize>)> {
-        let view = self.feeds.log.ledger.view().await?;
-        let (requests, read_through) = self.read(&view, after).await?;
+    async fn round(&self, view: &View, after: i64) -> anyhow::Result<Round> {
+        let (requests, read_through) = Self::read(view, after).await?;
         let (mut lanes, mut held) = (IndexMap::<String, Vec<(i64, Event)>>::new(), HashSet::new());
         let mut through = read_through;
-        for Pending { position, record } in requests.into_values() {
+        for Pending { position, mut record } in requests.into_values() {
+            // What tells more may lie outside the round.
+            if record.outcome == Outcome::Unknown && is_overdue(&record) {
+                let filter = Filter { request_id: Some(record.request_id), ..Filter::default() };
+                record = view.page(&filter, i64::MAX, 1).await?.0.pop().map_or(record, |standing| standing.record);
+            }
             let is_behind = record.tables().flat_map(subjects).any(|subject| held.contains(&subject));
             if is_behind || self.may_yet_land(&record).await? {
                 held.extend(record.tables().flat_map(subjects));
@@ -108,11 +128,11 @@ impl Courier<'_> {
         {
             (through, result) = (through.min(position - 1), Err(problem));
         }
-        Ok((through.max(after), through > after && read_through < view.last, result))
+        Ok(Round { through: through.max(after), has_more: through > after && read_through < view.last, sent: result })
     }
 
     /// The requests after an entry, and the last entry that was read for them.
-    async fn read(&self, view: &View, after: i64) -> anyhow::Result<(IndexMap<Uuid, Pending>, i64)> {
+    async fn read(view: &View, after: i64) -> anyhow::Result<(IndexMap<Uuid, Pending>, i64)> {
         let filter = Filter { topic: Some(Topic::Events), every_entry: true, ..Filter::default() };
         let (mut scan, mut requests) =
             (view.scan(&filter, after + 1..=view.last, Order::OldestFirst).await?, IndexMap::new());
@@ -125,12 +145,6 @@ impl Courier<'_> {
                 }
             }
             if requests.len() >= REQUESTS_IN_ROUND {
-                for pending in requests.values_mut().filter(|pending| pending.record.outcome == Outcome::Unknown) {
-                    let filter = Filter { request_id: Some(pending.record.request_id), ..Filter::default() };
-                    if let Some(standing) = view.page(&filter, i64::MAX, 1).await?.0.pop() {
-                        pending.record = standing.record;
-                    }
-                }
                 return Ok((requests, scan.reached.unwrap_or(after)));
             }
         }
@@ -139,8 +153,7 @@ impl Courier<'_> {
 
     async fn may_yet_land(&self, record: &Record) -> sqlx::Result<bool> {
         Ok(record.outcome == Outcome::Unknown
-            && (Timestamp::now() < record.time + CONCLUDED_WITHIN
-                || self.feeds.ownership.is_being_settled(record.request_id).await?))
+            && (!is_overdue(record) || self.feeds.ownership.will_be_settled(record.request_id).await?))
     }
 
     /// Gives the position of the event that failed, and why.

@@ -46,6 +46,7 @@ pub use survey::{Survey, SurveyRequest};
 pub use table::Table;
 pub use write::Write;
 
+use self::attempts::Outcome;
 use crate::audit::Ledger;
 use crate::remote::Answer;
 use crate::snapshot::Snapshots;
@@ -93,9 +94,11 @@ impl Ownership {
         }))
     }
 
-    /// Whether the write of this request may yet turn out to have happened.
-    pub async fn is_being_settled(&self, request_id: Uuid) -> sqlx::Result<bool> {
-        Ok(attempts::get(&self.store, request_id).await?.is_some_and(|attempt| attempt.is_open))
+    /// Whether the write of this request may yet turn out to have happened, or has and the log is about to say so.
+    pub async fn will_be_settled(&self, request_id: Uuid) -> sqlx::Result<bool> {
+        Ok(attempts::get(&self.store, request_id).await?.is_some_and(|attempt| {
+            attempt.is_open || matches!(attempt.outcome, Outcome::Landed(_) | Outcome::Refused(_))
+        }))
     }
 }
 

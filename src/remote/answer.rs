@@ -58,7 +58,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    fn new(body: Option<Object>, profile: Arc<Profile>) -> Self {
+    pub(super) fn new(body: Option<Object>, profile: Arc<Profile>) -> Self {
         Self { body, identity: None, known_metadata: None, age: None, reservation: None, profile }
     }
 

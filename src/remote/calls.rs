@@ -178,7 +178,7 @@ impl Remote {
         if asked == attempt.call.route.operation {
             return Ok(answer);
         }
-        Ok(Answer { profile, ..Answer::recalled((asked == Operation::ListNamespaces).then(Object::default)) })
+        Ok(Answer::new((asked == Operation::ListNamespaces).then(Object::default), profile))
     }
 
     pub(super) async fn exchange(&self, attempt: &mut Attempt<'_>, profile: &Arc<Profile>) -> Result<Answer, Failure> {

@@ -55,7 +55,8 @@ pub(super) async fn exported(reader: &Caller) -> (BTreeMap<String, String>, usiz
     (rows, entries.len())
 }
 
-/// Waits until the table has each request that the log has now, with its outcome. Gives the number of files.
+/// Waits until the table has each request that the log has now, with its outcome unless that may yet change.
+/// Gives the number of files.
 pub(super) async fn caught_up(admin: &Caller) -> usize {
     let (records, mut files) = (admin.audit("page-size=1000").await, 0);
     let text = |record: &Value, key: &str| record[key].as_str().unwrap().to_owned();
@@ -64,7 +65,7 @@ pub(super) async fn caught_up(admin: &Caller) -> usize {
         (rows, files) = exported(admin).await;
         let is_there = |record: &Value| {
             rows.get(&text(record, "request-id"))
-                .is_some_and(|outcome| *outcome == record["outcome"] || record["principal"] == "export:main")
+                .is_some_and(|outcome| *outcome == record["outcome"] || record["outcome"] == "unknown")
         };
         records.iter().all(is_there)
     })

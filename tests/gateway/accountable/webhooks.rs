@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use floegate::protocol::Operation;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -132,4 +133,18 @@ async fn a_commit_whose_reply_is_slow_holds_back_only_its_own_table() {
     let first = append(1, None);
     tokio::join!(engine.post(AT_A, &first), overtake);
     assert_eq!(each(&next(&receiver, 2).await, "/data/versions/snapshot-after"), json!([1, 2]));
+}
+
+#[tokio::test]
+async fn a_write_that_cannot_be_settled_is_announced_as_unclear_before_later_ones() {
+    let Pair { gateway, engine, a, .. } = &Pair::start().await;
+    let (receiver, _) = receiver(gateway, "refresh", json!({})).await;
+    a.intercept(|catalog, request| match (catalog.handle(request), Catalog::operation_of(request)) {
+        (_, Operation::CreateTable) => Script::text(502, ""),
+        (reply, _) => reply,
+    });
+    engine.post("/v1/a/namespaces/sales/tables", &new_table("orders")).await.is(500);
+    engine.post(AT_A, &append(1, None)).await.is(200);
+    let types = ["unclear", "owner-changed", "committed"].map(|name| format!("floegate.table.{name}"));
+    assert_eq!(each(&next(&receiver, 3).await, "/type"), json!(types));
 }

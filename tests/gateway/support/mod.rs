@@ -8,7 +8,7 @@ mod remote;
 pub mod samples;
 mod sts;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use caller::{Answer, Caller};
 pub use catalog::{Catalog, Storage};
@@ -22,7 +22,8 @@ pub const TABLES: &str = "/v1/lake/namespaces/sales/tables";
 
 /// Waits for something that happens in the background. The limit only keeps a broken test from hanging.
 pub async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
-    for _ in 0..3000 {
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_mins(2) {
         if condition().await {
             return;
         }
