@@ -15,7 +15,6 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::routing::{MethodFilter, on};
-
 use endpoint::Endpoint;
 pub use openapi::openapi_document;
 

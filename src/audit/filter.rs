@@ -108,10 +108,14 @@ impl Filter {
 
     /// Every entry that matches has one term of each group.
     pub(super) fn terms(&self) -> Vec<Vec<Term<'_>>> {
-        let about_places = self.topic == Some(Topic::Places);
-        let name = |name| if about_places { Term::PlacedName(name) } else { Term::Name(name) };
-        let table = |id| if about_places { Term::PlacedTable(id) } else { Term::Table(id) };
-        let places = || self.places.iter().filter_map(|place| place.name.as_deref()).map(name);
+        // These are so rare that looking up any other term would only cost time.
+        let placed = self.table_id.map(Term::PlacedTable).or(self.table.as_deref().map(Term::PlacedName));
+        if let Some(term) =
+            placed.filter(|_| self.topic == Some(Topic::Places) && self.namesakes.is_empty() && self.places.is_empty())
+        {
+            return vec![vec![term]];
+        }
+        let places = || self.places.iter().filter_map(|place| place.name.as_deref()).map(Term::Name);
         let mut single = vec![
             self.request_id.map(Term::Request),
             self.principal.as_deref().map(Term::Principal),
@@ -122,15 +126,15 @@ impl Filter {
         ];
         let mut groups = Vec::new();
         if self.table_id.is_none() && !(self.namesakes.is_empty() && self.places.is_empty()) {
-            let namesakes = self.namesakes.iter().copied().map(table);
-            groups.push(namesakes.chain(places()).chain(self.table.as_deref().map(name)).collect());
+            let namesakes = self.namesakes.iter().copied().map(Term::Table);
+            groups.push(namesakes.chain(places()).chain(self.table.as_deref().map(Term::Name)).collect());
         } else {
-            groups.extend(self.table_id.map(|id| places().chain([table(id)]).collect()));
+            groups.extend(self.table_id.map(|id| places().chain([Term::Table(id)]).collect()));
             single.extend([self.catalog.as_deref().map(Term::Catalog), self.remote.as_deref().map(Term::Remote)]);
             single.extend(
                 self.namespace.iter().flat_map(|levels| levels.iter()).map(|level| Some(Term::Namespace(level))),
             );
-            single.push(self.table.as_deref().map(name));
+            single.push(self.table.as_deref().map(Term::Name));
         }
         groups.extend(single.into_iter().flatten().map(|term| vec![term]));
         groups

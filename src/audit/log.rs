@@ -7,7 +7,7 @@ use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::ledger::Appender;
+use super::append::Appender;
 use super::{Ledger, Record, Trail, View};
 use crate::protocol::{ApiError, Result};
 use crate::telemetry::Metrics;

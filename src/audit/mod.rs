@@ -1,5 +1,6 @@
 //! The record of every request: collected while it runs, chained and signed, and read back by filter.
 
+mod append;
 mod blocks;
 mod chain;
 mod checkpoint;

@@ -8,7 +8,7 @@ use super::blocks::{Block, Blocks, Order};
 use super::chain::{Link, split};
 use super::checkpoint::Mark;
 use super::index::{SEGMENT, SEGMENTS_IN_EPOCH};
-use super::{Ledger, Record, View, ledger};
+use super::{Ledger, Record, View, append};
 
 /// Bounds the time for which one step holds the chain.
 const ENTRIES_AT_ONCE: i64 = 1 << 18;
@@ -27,7 +27,7 @@ impl Ledger {
 
     async fn delete_through(&self, view: &View, end: Link, time: Timestamp) -> sqlx::Result<()> {
         let (mut transaction, sequence) = (self.store.begin().await?, end.sequence);
-        ledger::lock(&mut transaction).await?;
+        append::lock(&mut transaction).await?;
         let start = self.key.sign(Mark::Retention, end, time).token;
         let advance = sqlx::query("UPDATE audit_head SET start = $1 WHERE start = $2");
         if advance.bind(&start).bind(&view.start_token).execute(&mut *transaction).await?.rows_affected() == 0 {

@@ -15,9 +15,8 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-
 use api::Connected;
+use clap::{Parser, Subcommand};
 use puts::{CatalogFields, ExportFields, GrantFields, IssuerFields, RemoteFields, WebhookFields};
 use resources::Action;
 

@@ -1,12 +1,12 @@
 //! Tables for people and JSON for scripts.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::Context;
 use comfy_table::Table;
 use comfy_table::presets::NOTHING;
 use serde_json::Value;
-use std::path::Path;
 use tempfile::NamedTempFile;
 
 /// A heading, and how to get the cell from an item.

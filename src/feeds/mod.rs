@@ -12,11 +12,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+pub(crate) use progress::{Progress, follow_change};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-
-pub(crate) use progress::{Progress, follow_change};
 
 use crate::audit::Log;
 use crate::ownership::Ownership;

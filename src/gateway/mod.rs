@@ -19,19 +19,18 @@ mod writes;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+use exchange::Exchange;
 use http::StatusCode;
 use http::request::Parts;
-use std::time::Duration;
-use tokio::time::{Instant, timeout};
-
-use exchange::Exchange;
 pub use origin::TrustedProxies;
 pub use scope::Claim;
 pub use state::{Door, Gateway};
+use tokio::time::{Instant, timeout};
 pub use vending::storage_role;
 
 use crate::audit::Trail;

@@ -1,9 +1,14 @@
 //! What all requests share.
 
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::response::Response;
 use http::HeaderMap;
+use http::request::Parts;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::listings::ListingCache;
@@ -17,17 +22,11 @@ use crate::ownership::Ownership;
 use crate::protocol::{ApiError, Name, Result};
 use crate::remote;
 use crate::remote::Remote;
-use crate::settings::SettingsStore;
-use crate::settings::Span;
+use crate::settings::{SettingsStore, Span};
 use crate::snapshot::{Snapshot, Snapshots};
 use crate::store::Store;
 use crate::telemetry::Traces;
 use crate::vending::Minters;
-use http::request::Parts;
-use std::net::IpAddr;
-use std::time::Duration;
-use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 
 /// What every request passes before anything is looked up.
 pub struct Door {

@@ -10,11 +10,10 @@ mod warehouse;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use entries::{Entries, Identifier, Kind};
 use http::header::IF_NONE_MATCH;
 use http::{HeaderValue, StatusCode};
 use serde::Serialize;
-
-use entries::{Entries, Identifier, Kind};
 pub use warehouse::Warehouse;
 
 use crate::protocol::{ApiError, Call, Name, Namespace, Object, Operation, Reply, Result, to_json};

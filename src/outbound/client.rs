@@ -5,14 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{ETAG, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::{Fault, FaultKind};
-use crate::protocol::REQUEST_ID;
-use crate::protocol::Reception;
-use crate::protocol::{BodyError, Reply, read_body};
+use crate::protocol::{BodyError, REQUEST_ID, Reception, Reply, read_body};
 use crate::settings::{Policy, Remote};
-use http::HeaderName;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Under the 60 s of most load balancers, so that a write rarely meets a connection that is being closed.

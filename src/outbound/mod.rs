@@ -10,6 +10,8 @@ mod oauth;
 mod renewing;
 mod session;
 
+use std::sync::Arc;
+
 pub use aws::{AssumeRole, Payload, session_name, signature};
 pub use client::HttpClient;
 pub use fault::{Fault, FaultKind, redact};
@@ -20,7 +22,6 @@ pub use session::Session;
 
 use crate::settings::Remote;
 use crate::store::Vault;
-use std::sync::Arc;
 
 /// What every login needs.
 pub struct Outbound {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
 use http::StatusCode;
 use serde_json::json;
 
@@ -14,7 +15,6 @@ use super::{Ownership, Table, Write};
 use crate::federation::Place;
 use crate::protocol::{ApiError, Call, Object, Operation, Result, Role, Subject};
 use crate::remote::{Answer, Remote};
-use arc_swap::ArcSwapOption;
 
 pub(super) struct Decision {
     pub(super) remote: Arc<Remote>,

@@ -26,17 +26,13 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quick_cache::sync::Cache;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
-use uuid::Uuid;
-
 pub use admission::refuse_spanning;
 pub use attempts::{KEY_LIFETIME, Resend};
 pub use conflicts::TableReport;
 pub use history::{CHANGE_OPERATION, PlacesOnRecord};
 pub use jobs::{Job, Work};
 pub use moves::{Move, MovePlan, MoveRequest};
+use quick_cache::sync::Cache;
 pub use read::Served;
 use registry::Registry;
 pub use registry::Scope;
@@ -44,6 +40,9 @@ use routes::Routes;
 use sightings::Sightings;
 pub use survey::{Survey, SurveyRequest};
 pub use table::Table;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
 pub use write::Write;
 
 use self::attempts::Outcome;

@@ -1,10 +1,10 @@
 //! Storing what became of a write, together with what that means for the registry.
 
-use super::Ownership;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::Ownership;
 use super::attempts::{Attempt, Outcome, Purpose};
 use super::registry::Edit;
 use super::table::{Entry, Part};

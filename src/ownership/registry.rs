@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use sqlx::{AnyExecutor, AssertSqlSafe};
 use uuid::Uuid;
 
@@ -14,7 +15,6 @@ use crate::federation::Place;
 use crate::protocol::{Identity, Namespace};
 use crate::settings::Settings;
 use crate::store::{Store, Tx, index_key};
-use indexmap::IndexMap;
 
 pub struct Registry {
     pub(super) store: Store,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use http::StatusCode;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::TaskTracker;
@@ -11,14 +12,12 @@ use super::admission::{Admission, Decision, Obstacle};
 use super::attempts::{self, Attempt, Intent, Outcome, Purpose};
 use super::observe::Inquiry;
 use super::registry::lock_unchanged;
-use super::versions;
-use super::{Backoff, Ownership, Resend};
+use super::{Backoff, Ownership, Resend, versions};
 use crate::audit::Trail;
 use crate::federation::Place;
 use crate::protocol::{ApiError, Call, Effect, Operation, Result, Shape};
 use crate::remote::{Answer, Authority, Failure};
 use crate::snapshot::Snapshot;
-use arc_swap::ArcSwapOption;
 
 /// All from the request's arrival. DuckDB gives up on a commit after 30 s and may then delete its files.
 const ADMITTED_WITHIN: Duration = Duration::from_secs(12);

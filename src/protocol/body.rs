@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -14,7 +15,6 @@ use http_body_util::BodyExt;
 
 use super::budget::UNIT_BYTES;
 use super::{ApiError, Budget, Reservation};
-use std::sync::Arc;
 
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 /// Below this, copying a value costs less than sending it as a chunk of its own.

@@ -62,13 +62,19 @@ impl Allowance {
         if missing == 0 || held.overdraft.is_some() {
             return;
         }
-        tokio::select! {
-            biased;
-            Ok(more) = self.units.clone().acquire_many_owned(missing.try_into().unwrap_or(u32::MAX)) => match &mut held.units {
-                Some(units) => units.merge(more),
-                None => held.units = Some(more),
+        let (units, missing) = (self.units.clone(), missing.try_into().unwrap_or(u32::MAX));
+        let overdraft = self.overdraft.clone().acquire_owned();
+        match &mut held.units {
+            None => tokio::select! {
+                biased;
+                Ok(first) = units.acquire_many_owned(missing) => held.units = Some(first),
+                overdraft = overdraft => held.overdraft = overdraft.ok(),
             },
-            overdraft = self.overdraft.clone().acquire_owned() => held.overdraft = overdraft.ok(),
+            // Waiting for each further unit would send a growing reply to the back of the line again and again.
+            Some(so_far) => match units.try_acquire_many_owned(missing) {
+                Ok(more) => so_far.merge(more),
+                Err(_) => held.overdraft = overdraft.await.ok(),
+            },
         }
     }
 }

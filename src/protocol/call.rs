@@ -1,10 +1,11 @@
 //! One call to a catalog and its reply, whether the catalog is built in or across the network.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::{Name, Namespace, Object, Reservation, Route};
-use std::sync::Arc;
 
 pub const DELEGATION: HeaderName = HeaderName::from_static("x-iceberg-access-delegation");
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");

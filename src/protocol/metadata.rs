@@ -4,13 +4,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::HeaderValue;
+use tokio::sync::OnceCell;
+use twox_hash::XxHash3_64;
 
 use super::gzip::Deflated;
 use super::json::offset_in;
 use super::{Identity, JsonError, Object, remove_unsafe_keys};
-use http::HeaderValue;
-use tokio::sync::OnceCell;
-use twox_hash::XxHash3_64;
 
 pub(super) const METADATA: &str = "metadata";
 const METADATA_KEY: &[u8] = br#""metadata":"#;

@@ -2,6 +2,7 @@
 //! understand.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 use serde_json::Value;
@@ -14,7 +15,6 @@ use crate::protocol::{
     remove_unsafe_keys, split_metadata_reply,
 };
 use crate::settings::Kind;
-use std::time::Duration;
 
 const MAX_COMPLAINT_BYTES: usize = 1 << 20;
 const MAX_MESSAGE_CHARS: usize = 4096;

@@ -15,13 +15,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout, timeout_at};
-
 pub use answer::Answer;
 use gate::Gate;
 pub use loads::MetadataCache;
 pub use profile::{Profile, Properties};
 use rest::Rest;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use self::breaker::Breaker;
 use self::in_use::InUse;
@@ -30,8 +29,7 @@ use crate::audit::{LoginNote, RemoteCalls, Trail};
 use crate::auth::Standing;
 use crate::local::{LocalCatalog, Warehouse};
 use crate::outbound::{Fault, FaultKind, Outbound};
-use crate::protocol::Budget;
-use crate::protocol::{ApiError, Caller, Operation, Result, Role};
+use crate::protocol::{ApiError, Budget, Caller, Operation, Result, Role};
 use crate::settings::{self, Kind, Settings, Span, Stored};
 use crate::store::Store;
 use crate::telemetry::{Metrics, RemoteGauges};

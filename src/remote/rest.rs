@@ -14,9 +14,8 @@ use super::calls::Progress;
 use super::{Authority, Profile};
 use crate::audit::LoginNote;
 use crate::outbound::{Fault, FaultKind, HttpClient, Lease, Outbound, Renewing, Session};
-use crate::protocol::Reception;
 use crate::protocol::{
-    Call, DELEGATION, IDEMPOTENCY_KEY, Namespace, Operation, REQUEST_ID, Reply, Route, encode, object_path,
+    Call, DELEGATION, IDEMPOTENCY_KEY, Namespace, Operation, REQUEST_ID, Reception, Reply, Route, encode, object_path,
 };
 use crate::settings::{self, Delegation, Login, Stored, Traits};
 

@@ -1,6 +1,5 @@
 //! What the operator sets when starting the gateway.
 
-use ipnet::IpNet;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -8,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use clap::builder::FalseyValueParser;
+use ipnet::IpNet;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::settings::{Address, Policy};

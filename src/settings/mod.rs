@@ -22,11 +22,6 @@ mod webhook;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use utoipa::ToSchema;
-
 pub use catalog::{Catalog, FoldCase, Mount};
 pub use client::Client;
 pub use document::{parse_document, unknown_name};
@@ -39,8 +34,12 @@ pub use mapping::{CallerRule, Persona};
 pub use policy::Policy;
 pub use remote::{Limits, Remote};
 pub use secret::Secret;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 pub use storage::{Cloud, Storage};
 pub use store::{Change, SettingsStore};
+use utoipa::ToSchema;
 pub use values::{Address, NAME_PATTERN, Span, check_name};
 pub use webhook::{EventKind, Webhook};
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
-use tokio::time::{Instant, timeout};
 
 use anyhow::Context as _;
 use arc_swap::ArcSwap;
 use sqlx::AnyConnection;
 use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::{Instant, timeout};
 
 use super::{Context, Policy, Resource, Settings, Stored, check_name, for_each_resource};
 use crate::protocol::{ApiError, Result};

@@ -12,12 +12,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context;
-use sqlx::any::AnyPoolOptions;
-use sqlx::{Any, AnyPool, Transaction};
-
 pub use cache::{ByteCache, Weighed, byte_cache};
 pub use files::{create_private_folder, random_text, read_or_create_secret, read_text, write_synced};
 pub use sealing::{Sealer, digest_bytes, digest_text, sha256};
+use sqlx::any::AnyPoolOptions;
+use sqlx::{Any, AnyPool, Transaction};
 pub use vault::Vault;
 
 const SQLITE_READERS: u32 = 4;

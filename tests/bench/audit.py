@@ -277,7 +277,7 @@ class Log:
         return spent
 
     def check_fill(self, admin: Caller) -> None:
-        if page(admin, "audit", {"operation": "findDamagedEntry"}):
+        if page(admin, "audit", {"operation": "findForeignEntry"}):
             raise RuntimeError("the gateway could not read some of the generated entries")
         if last_entry(admin) < self.records:
             raise RuntimeError("the log has fewer entries than it was given")

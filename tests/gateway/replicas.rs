@@ -1,13 +1,14 @@
 //! Several gateways on one database, and moving that database.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use floegate::server::Database;
 use futures_util::future::join_all;
 use secrecy::ExposeSecret;
 use serde_json::json;
-use std::path::Path;
 
 use crate::support::process::{Installation, Process, assert_fails, floegate, printed, terminate};
 use crate::support::samples::{append, new_table, set_property};

@@ -5,11 +5,10 @@ mod plan;
 mod table;
 mod transfer;
 
+pub use plan::MovePlan;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use utoipa::ToSchema;
-
-pub use plan::MovePlan;
 
 use super::jobs::Run;
 use super::{Ownership, Work};

@@ -10,11 +10,10 @@ use super::plan::TablePlan;
 use super::transfer::{TRANSFER_WITHIN, is_passing};
 use super::{Mover, PURPOSE, refusal};
 use crate::federation::Place;
-use crate::ownership::CHANGE_OPERATION;
 use crate::ownership::observe::Inquiry;
 use crate::ownership::routes::TRUSTED_FOR;
 use crate::ownership::table::{Condition, Entry, Moving, Part, Step};
-use crate::ownership::{Backoff, Table, attempts, millis};
+use crate::ownership::{Backoff, CHANGE_OPERATION, Table, attempts, millis};
 use crate::protocol::{ApiError, Result};
 use crate::remote::Authority;
 

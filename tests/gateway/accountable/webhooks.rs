@@ -1,7 +1,8 @@
 //! Events reach their receiver signed, at least once, and in order for each table.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use aws_lc_rs::hmac;
 use base64::Engine;
