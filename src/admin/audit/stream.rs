@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
@@ -76,7 +77,15 @@ pub(super) async fn answer(request: AdminRequest<'_>) -> Result<Response> {
     let (chunks, mut received) = mpsc::channel(CHUNKS_AHEAD);
     let (gateway, headers) = (request.gateway.clone(), request.parts.headers.clone());
     tokio::spawn(Stream { gateway, headers, checked_at: Instant::now(), format, follows, chunks }.run(source, view));
-    let body = Body::from_stream(futures_util::stream::poll_fn(move |context| received.poll_recv(context)));
+    // The pause lets the connection send what it has, the status included, before a failure closes it.
+    let pause_before_failure = async |chunk: Result<Bytes>| {
+        if chunk.is_err() {
+            tokio::task::yield_now().await;
+        }
+        chunk
+    };
+    let body =
+        Body::from_stream(stream::poll_fn(move |context| received.poll_recv(context)).then(pause_before_failure));
     Ok(([(CONTENT_TYPE, if format == Format::Csv { CSV } else { JSON_LINES })], body).into_response())
 }
 
