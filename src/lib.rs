@@ -29,13 +29,17 @@ mod snapshot;
 
 mod ownership;
 
-mod vending;
+pub mod vending;
 
 pub mod feeds;
 
 mod gateway;
 
+mod check;
+
 pub mod admin;
+
+mod console;
 
 pub mod server;
 

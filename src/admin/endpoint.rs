@@ -32,7 +32,8 @@ pub(super) struct Endpoint {
     pub(super) path: String,
     pub(super) operation: String,
     pub(super) summary: String,
-    pub(super) role: Role,
+    /// `None` for anyone who is logged in.
+    pub(super) role: Option<Role>,
     /// The query parameters, each with its JSON schema. Any other is refused.
     pub(super) query: Vec<(&'static str, Value)>,
     /// The JSON schema of the request body.
@@ -71,7 +72,7 @@ impl Endpoint {
             path,
             operation,
             summary,
-            role: Role::Admin,
+            role: Some(Role::Admin),
             query: Vec::new(),
             body: None,
             takes_no_body: false,
@@ -103,7 +104,7 @@ impl Endpoint {
         let caller = gateway.door.authenticator.authenticate(&parts.headers, &settings).await?;
         trail.record.set_caller(&caller);
         gateway.require_database(Instant::now())?;
-        require_gateway_role(&settings, &caller, self.role, &mut trail.record.grant)?;
+        self.role.map(|role| require_gateway_role(&settings, &caller, role, &mut trail.record.grant)).transpose()?;
 
         let known = || self.query.iter().map(|(name, _)| *name);
         if let Some((key, _)) = Query::of(&parts.uri).pairs().find(|(key, _)| !known().any(|name| name == *key)) {
@@ -129,6 +130,10 @@ impl AdminRequest<'_> {
 
     pub(super) fn parameter(&self, key: &str) -> Result<Option<String>> {
         Ok(Query::of(&self.parts.uri).get(key)?.map(Into::into))
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Result<bool> {
+        Query::of(&self.parts.uri).flag(key)
     }
 
     /// An empty token asks for the first page.

@@ -75,7 +75,7 @@ pub(super) fn endpoint() -> Endpoint {
         schema_of::<Explanation>(),
         |request| Box::pin(async move { explain(&request).await }),
     );
-    Endpoint { role: Role::Audit, body: Some(schema_of::<AccessQuestion>()), ..endpoint }
+    Endpoint { role: Some(Role::Audit), body: Some(schema_of::<AccessQuestion>()), ..endpoint }
 }
 
 async fn explain(request: &AdminRequest<'_>) -> Result<Response> {

@@ -2,10 +2,13 @@
 //! document.
 
 mod audit;
+mod bundles;
+mod checks;
 mod endpoint;
 mod explain;
 mod jobs;
 mod openapi;
+mod overview;
 mod resources;
 mod rotation;
 mod tables;
@@ -23,7 +26,15 @@ use crate::settings::for_each_resource;
 
 fn endpoints() -> Vec<Endpoint> {
     let resources = for_each_resource!(R => resources::endpoints::<R>());
-    let others = [rotation::endpoints(), tables::endpoints(), jobs::endpoints(), audit::endpoints()];
+    let others = [
+        bundles::endpoints(),
+        checks::endpoints(),
+        overview::endpoints(),
+        rotation::endpoints(),
+        tables::endpoints(),
+        jobs::endpoints(),
+        audit::endpoints(),
+    ];
     resources.into_iter().chain(others).flatten().chain([explain::endpoint()]).collect()
 }
 

@@ -6,10 +6,13 @@ use utoipa::{OpenApi, ToSchema};
 
 use super::Endpoint;
 use super::audit::{Reach, Status};
+use super::bundles::Applied;
 use super::explain::{AccessQuestion, Explanation};
+use super::overview::{Map as FederationMap, Me};
 use super::rotation::{KeyRotation, SecretRotation};
-use super::tables::Owners;
-use crate::audit::{CredentialNote, LoginNote, Record, Usage, Verdict};
+use super::tables::{KnownNamespace, Owners};
+use crate::audit::{CredentialNote, LoginNote, Record, Traffic, Usage, Verdict};
+use crate::check::{Check, CheckRequest};
 use crate::outbound::PublishedKey;
 use crate::ownership::{Job, Move, MovePlan, MoveRequest, Survey, SurveyRequest, TableReport};
 use crate::settings::{Catalog, Client, Export, Grant, Issuer, NAME_PATTERN, Remote, Webhook};
@@ -18,7 +21,7 @@ use crate::settings::{Catalog, Client, Export, Grant, Issuer, NAME_PATTERN, Remo
 #[openapi(components(schemas(
     Remote, Catalog, Issuer, Client, Grant, Webhook, Export, Verdict, Usage, Reach, Status, LoginNote, Record, CredentialNote,
     SecretRotation,
-    KeyRotation,
+    KeyRotation, Applied, Me, FederationMap, Traffic, Check, CheckRequest, KnownNamespace,
     PublishedKey,
     AccessQuestion, Explanation, TableReport, Owners, MoveRequest, MovePlan, Job<Move>, SurveyRequest, Job<Survey>)))]
 struct Types;
@@ -79,7 +82,7 @@ fn describe(endpoint: &Endpoint) -> Value {
     }
     if endpoint.path.contains("{name}") {
         parameters.push(json!({"name": "name", "in": "path", "required": true, "schema": {"type": "string", "pattern": NAME_PATTERN}}));
-        if endpoint.method != Method::GET {
+        if endpoint.method != Method::GET && !endpoint.path.ends_with("/check") {
             let description = "The ETag of an earlier reply. The request gets 412 if the resource has changed since.";
             parameters.push(
                 json!({"name": "If-Match", "in": "header", "description": description, "schema": {"type": "string"}}),
@@ -106,7 +109,7 @@ fn describe(endpoint: &Endpoint) -> Value {
     let mut operation = json!({
         "operationId": endpoint.operation,
         "summary": endpoint.summary,
-        "description": format!("Needs the role `{}`.", endpoint.role),
+        "description": endpoint.role.map_or_else(|| "Needs no role.".to_owned(), |role| format!("Needs the role `{role}`.")),
         "parameters": parameters,
         "responses": responses,
     });

@@ -130,8 +130,12 @@ pub(super) fn respond<R: Resource>(status: StatusCode, stored: &Stored<R>, secre
         fields[R::GENERATED_FIELD] = secret.into();
         body = to_json(&fields);
     }
-    ([(ETAG, etag(stored)), (CACHE_CONTROL, HeaderValue::from_static("no-store"))], json_response(status, body))
-        .into_response()
+    unstored(([(ETAG, etag(stored))], json_response(status, body)))
+}
+
+/// For a reply that may show a secret.
+pub(super) fn unstored(response: impl IntoResponse) -> Response {
+    ([(CACHE_CONTROL, "no-store")], response).into_response()
 }
 
 fn etag<R>(stored: &Stored<R>) -> HeaderValue {

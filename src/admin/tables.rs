@@ -2,7 +2,7 @@
 
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
@@ -10,7 +10,7 @@ use super::endpoint::{AdminRequest, Endpoint, page_response, paging_parameters};
 use super::openapi::{page_of, schema_of};
 use crate::federation::Place;
 use crate::ownership::{Scope, Table, TableReport};
-use crate::protocol::{ApiError, Name, Namespace, Query, Result, Role, UNIT_SEPARATOR, json_response, to_json};
+use crate::protocol::{ApiError, Name, Namespace, Result, Role, UNIT_SEPARATOR, json_response, to_json};
 use crate::remote::{Authority, Privilege};
 use crate::settings::unknown_name;
 use crate::snapshot::Snapshot;
@@ -23,6 +23,13 @@ pub(super) struct Owners {
     mirrors: Option<Vec<Place>>,
 }
 
+#[derive(Serialize, ToSchema)]
+pub(super) struct KnownNamespace {
+    #[schema(value_type = Vec<String>)]
+    namespace: Namespace,
+    tables: i64,
+}
+
 pub(super) fn endpoints() -> Vec<Endpoint> {
     let text = |description| json!({"type": "string", "minLength": 1, "description": description});
     let filters = [
@@ -30,6 +37,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
         ("catalog", text("In place of remote: namespace and name are as this catalog has them.")),
         ("namespace", text("Levels are separated by %1F.")),
         ("name", text("One place. Its remote is asked if the registry has not seen it.")),
+        ("starts-with", text("With a namespace: only names that begin so.")),
         ("conflicts", json!({"type": "boolean", "description": "Only tables that need an admin."})),
     ];
     let one = schema_of::<TableReport>;
@@ -52,9 +60,19 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
     let forget = Endpoint::new(Method::DELETE, "tables/{id}", "forgetTable", summary, one(), |request| {
         Box::pin(forget(request))
     });
+    let summary = "List the namespaces of a remote in which the registry has tables";
+    let namespaces =
+        Endpoint::new(Method::GET, "namespaces", "searchNamespaces", summary, page_of::<KnownNamespace>(), |request| {
+            Box::pin(namespaces(request))
+        });
     vec![
-        Endpoint { role: Role::Audit, query: filters.into_iter().chain(paging_parameters()).collect(), ..list },
-        Endpoint { role: Role::Audit, ..get },
+        Endpoint {
+            role: Some(Role::Audit),
+            query: [vec![("remote", text("It is needed."))], paging_parameters()].concat(),
+            ..namespaces
+        },
+        Endpoint { role: Some(Role::Audit), query: filters.into_iter().chain(paging_parameters()).collect(), ..list },
+        Endpoint { role: Some(Role::Audit), ..get },
         Endpoint { body: Some(schema_of::<Owners>()), ..set },
         Endpoint { replies: vec![(StatusCode::NO_CONTENT, None)], ..forget },
     ]
@@ -101,8 +119,12 @@ fn place_of(request: &AdminRequest<'_>, snapshot: &Snapshot) -> Result<Option<Pl
 
 async fn list(request: AdminRequest<'_>) -> Result<Response> {
     let (snapshot, ownership) = (request.gateway.snapshot(), &request.gateway.ownership);
-    let (after, size) = (request.page_token()?.unwrap_or_default(), request.page_size()?);
-    let scope = match (place_of(&request, &snapshot)?, Query::of(&request.parts.uri).flag("conflicts")?) {
+    let (after, size, start) = (key_after(&request)?, request.page_size()?, request.parameter("starts-with")?);
+    let place = place_of(&request, &snapshot)?;
+    if start.is_some() && place.as_ref().is_none_or(|place| place.namespace.is_empty() || place.name.is_some()) {
+        return Err(ApiError::bad_request("starts-with needs a namespace, and goes with no name"));
+    }
+    let scope = match (place, request.flag("conflicts")?) {
         (None, false) => Scope::All,
         (None, true) => Scope::InConflict,
         (Some(_), true) => return Err(ApiError::bad_request("conflicts goes with no other filter")),
@@ -110,17 +132,27 @@ async fn list(request: AdminRequest<'_>) -> Result<Response> {
             let table = ownership.look_up(&place, &snapshot, &authority(&request)).await?;
             return Ok(page_response(table.as_ref().map(TableReport::from).as_slice(), None));
         }
-        (Some(place), false) => {
-            let Place { remote, namespace, .. } = snapshot.canonical(&place);
-            Scope::Remote(remote, Some(namespace).filter(|namespace| !namespace.is_empty()))
-        }
+        (Some(place), false) if place.namespace.is_empty() => Scope::Remote(place.remote),
+        (Some(place), false) => Scope::Namespace(snapshot.canonical(&place), start.unwrap_or_default()),
     };
-    if after.contains('\0') {
-        return Err(ApiError::bad_request("page-token must be the next-page-token of an earlier reply"));
-    }
     ownership.store_sightings().await?;
     let (tables, next) = ownership.registry.list(&scope, &after, size).await?;
     Ok(page_response(&tables.iter().map(TableReport::from).collect::<Vec<_>>(), next.as_deref()))
+}
+
+fn key_after(request: &AdminRequest<'_>) -> Result<String> {
+    let after = Some(request.page_token()?.unwrap_or_default()).filter(|after| !after.contains('\0'));
+    after.ok_or_else(|| ApiError::bad_request("page-token must be the next-page-token of an earlier reply"))
+}
+
+async fn namespaces(request: AdminRequest<'_>) -> Result<Response> {
+    let remote = request.parameter("remote")?.ok_or_else(|| ApiError::bad_request("remote is missing"))?;
+    request.gateway.snapshot().remote(&remote)?;
+    let (after, size, ownership) = (key_after(&request)?, request.page_size()?, &request.gateway.ownership);
+    ownership.store_sightings().await?;
+    let (found, next) = ownership.registry.namespaces(&remote, &after, size).await?;
+    let items: Vec<_> = found.into_iter().map(|(namespace, tables)| KnownNamespace { namespace, tables }).collect();
+    Ok(page_response(&items, next.as_deref()))
 }
 
 async fn set_owner(request: AdminRequest<'_>) -> Result<Response> {

@@ -12,6 +12,7 @@ use super::{Ledger, Outcome, Record};
 use crate::store::Tx;
 
 const ROWS_AT_ONCE: usize = 1000;
+const RECORDS_IN_ROW: usize = 16;
 /// A settlement waits this long for its request's own conclusion, which makes it needless.
 const SETTLEMENT_DELAY: Duration = Duration::from_millis(500);
 
@@ -27,7 +28,25 @@ fn due_before() -> String {
 impl Ledger {
     pub async fn store_within(&self, transaction: &mut Tx, mut record: Record) -> sqlx::Result<()> {
         record.stamp();
-        let entry = serde_json::to_string(&record).map_err(|cause| sqlx::Error::Encode(cause.into()))?;
+        self.store_row(transaction, &[record]).await
+    }
+
+    /// They get one time, since they take effect together.
+    pub async fn store_all_within(&self, transaction: &mut Tx, mut records: Vec<Record>) -> sqlx::Result<()> {
+        let Some((first, others)) = records.split_first_mut() else { return Ok(()) };
+        first.stamp();
+        for other in others {
+            other.time = first.time;
+        }
+        for row in records.chunks(RECORDS_IN_ROW) {
+            self.store_row(transaction, row).await?;
+        }
+        Ok(())
+    }
+
+    async fn store_row(&self, transaction: &mut Tx, records: &[Record]) -> sqlx::Result<()> {
+        let lines = records.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>();
+        let (entry, record) = (lines.map_err(|cause| sqlx::Error::Encode(cause.into()))?.join("\n"), &records[0]);
         let id = format!(
             "{}{:016x}",
             id_prefix(record.time, record.stage == Stage::Settlement),

@@ -113,7 +113,12 @@ impl Trail {
     pub fn conclude_with(mut self, result: Result<Response>, error_body: fn(&ApiError) -> Vec<u8>) -> Response {
         let mut response = match result {
             Ok(response) => {
-                self.record.outcome = Outcome::Ok;
+                // Some refusals are not in the usual envelope, such as a browser's way back to the login page.
+                self.record.outcome = match &self.record.error {
+                    _ if response.status().is_client_error() => Outcome::Failed,
+                    Some(_) if response.status().is_redirection() => Outcome::Denied,
+                    _ => Outcome::Ok,
+                };
                 response
             }
             Err(error) => {
@@ -158,7 +163,7 @@ impl Drop for Trail {
             trace.end(&operation, *status, &facts);
         }
         let times = [gateway_micros, remote_micros].map(|micros| Duration::from_micros(micros.unsigned_abs()));
-        self.metrics.request(remote.clone(), operation, outcome.as_str(), times);
+        self.metrics.request(remote.clone(), operation, (outcome.as_str(), *status), times);
         if let Some(place) = self.place.take() {
             place.send(Entry::Record(std::mem::take(&mut self.record)));
         }

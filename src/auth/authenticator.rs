@@ -76,6 +76,10 @@ impl Authenticator {
                 "The request has no bearer token; get one from /v1/oauth/tokens with a client's id and secret",
             )
         })?;
+        self.identify(token, settings).await
+    }
+
+    pub async fn identify(&self, token: &str, settings: &Settings) -> Result<Arc<Caller>> {
         let digest = sha256(token.as_bytes());
         if self.admin_token_digest == Some(digest) {
             return Ok(Arc::new(Caller::bootstrap_admin()));

@@ -8,9 +8,11 @@ use http::{Method, StatusCode};
 use serde_json::Value;
 use url::Url;
 
+use super::login;
 use crate::server::{ADMIN_TOKEN_FILE, DEFAULT_DATA_FOLDER};
-use crate::store::read_text;
+use crate::store::{read_text, variable};
 
+pub(super) const TOKEN_VARIABLE: &str = "FLOEGATE_ADMIN_TOKEN";
 const TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
@@ -18,9 +20,9 @@ const TIMEOUT: Duration = Duration::from_mins(1);
 pub(super) struct Connection {
     /// The gateway's address
     #[arg(long, env = "FLOEGATE_URL", default_value = "http://127.0.0.1:8181", global = true)]
-    url: Url,
+    pub(super) url: Url,
 
-    /// Where the gateway wrote its admin token; not read if FLOEGATE_ADMIN_TOKEN is set
+    /// Where the gateway wrote its admin token; not read after `floegate login`, or if FLOEGATE_ADMIN_TOKEN is set
     #[arg(long, env = "FLOEGATE_DATA_DIR", default_value = DEFAULT_DATA_FOLDER, global = true)]
     data_dir: PathBuf,
 
@@ -30,37 +32,58 @@ pub(super) struct Connection {
 }
 
 /// Something to do at a running gateway.
-pub(super) trait Task: clap::Subcommand {
+pub(super) trait Task {
     async fn run(self, api: &Api, as_json: bool) -> anyhow::Result<()>;
 }
 
 #[derive(clap::Args)]
-pub(super) struct Connected<T: Task> {
+pub(super) struct Connected<T: clap::Subcommand> {
     #[command(flatten)]
     connection: Connection,
     #[command(subcommand)]
     task: T,
 }
 
-impl<T: Task> Connected<T> {
+/// As [`Connected`], for a command without subcommands.
+#[derive(clap::Args)]
+pub(super) struct Single<T: clap::Args> {
+    #[command(flatten)]
+    task: T,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl<T: Task + clap::Args> Single<T> {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        self.task.run(&self.connection.open()?, self.connection.json).await
+        self.task.run(&self.connection.open().await?, self.connection.json).await
+    }
+}
+
+impl<T: Task + clap::Subcommand> Connected<T> {
+    pub(super) async fn run(self) -> anyhow::Result<()> {
+        self.task.run(&self.connection.open().await?, self.connection.json).await
     }
 }
 
 impl Connection {
-    pub(super) fn open(&self) -> anyhow::Result<Api> {
+    pub(super) async fn open(&self) -> anyhow::Result<Api> {
         let file = self.data_dir.join(ADMIN_TOKEN_FILE);
-        let token = match std::env::var("FLOEGATE_ADMIN_TOKEN").ok().filter(|token| !token.trim().is_empty()) {
-            Some(token) => token,
-            None => read_text(&file).with_context(|| {
-                format!(
-                    "no admin token; set FLOEGATE_ADMIN_TOKEN, or --data-dir to the gateway's data folder: {}",
-                    file.display()
-                )
-            })?,
+        let token = match variable(TOKEN_VARIABLE) {
+            Some(token) => Some(token),
+            None => login::current_token(&self.url).await?,
         };
-        Api::new(self.url.as_str(), token.trim())
+        let token = token.map_or_else(|| read_text(&file), Ok).with_context(|| {
+            format!(
+                "no admin token; run `floegate login`, set {TOKEN_VARIABLE}, or set --data-dir to the gateway's data folder: {}",
+                file.display()
+            )
+        })?;
+        Api::new(self.url.as_str(), &token)
+    }
+
+    /// For what needs no login.
+    pub(super) fn anonymous(&self) -> anyhow::Result<Api> {
+        Api::new(self.url.as_str(), "none")
     }
 }
 
@@ -70,11 +93,13 @@ impl Connection {
 pub(super) struct Refused {
     pub(super) status: StatusCode,
     message: String,
+    pub(super) body: Value,
 }
 
+#[derive(Clone)]
 pub(super) struct Api {
     client: reqwest::Client,
-    base: String,
+    pub(super) base: String,
     token: String,
     deadline: Option<Duration>,
 }
@@ -95,9 +120,9 @@ impl Api {
         })
     }
 
-    /// For calls that take as long as the log is.
-    pub(super) fn without_deadline(self) -> Self {
-        Self { deadline: None, ..self }
+    /// For calls that take as long as the log is, or as a remote's timeouts allow.
+    pub(super) fn without_deadline(&self) -> Self {
+        Self { deadline: None, ..self.clone() }
     }
 
     /// The same gateway, as a client.
@@ -194,7 +219,7 @@ impl Api {
         }
         let body = self.json_of(response).await?;
         let message = body["error"]["message"].as_str().or(body["error_description"].as_str());
-        Err(Refused { status, message: message.map_or_else(|| status.to_string(), str::to_owned) }.into())
+        Err(Refused { status, message: message.map_or_else(|| status.to_string(), str::to_owned), body }.into())
     }
 
     async fn json_of(&self, response: reqwest::Response) -> anyhow::Result<Value> {

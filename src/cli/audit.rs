@@ -190,7 +190,7 @@ impl Audit {
             anyhow::ensure!(query.is_empty(), "verify takes no filter; --after checks the later entries only");
             return verify.run(&self.connection).await;
         }
-        let api = self.connection.open()?.without_deadline();
+        let api = self.connection.open().await?.without_deadline();
         let report = async |name, query: &[(&str, &str)], columns| {
             let rows = api.get(&format!("/admin/v1/audit/{name}"), query).await?;
             anyhow::Ok(print_items(items(&rows["items"]), columns, as_json)?)

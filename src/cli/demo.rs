@@ -57,6 +57,7 @@ print(orders.join(customers, "customer_id").sort_by("order_id"))
 ```
 
 Then see what it did: floegate audit --url {url} --data-dir '{data_dir}'
+Or open {url}/console/ and paste the token that is in {data_dir}/admin-token
 Stop with Ctrl-C."#
     ))?)
 }

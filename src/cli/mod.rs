@@ -2,11 +2,17 @@
 
 mod access;
 mod api;
+mod apply;
 mod audit;
+mod checks;
 mod database;
 mod demo;
+mod engines;
+mod login;
+mod manifest;
 mod output;
 mod puts;
+mod ready;
 mod resources;
 mod samples;
 mod serve;
@@ -15,9 +21,9 @@ mod verify;
 
 use std::process::ExitCode;
 
-use api::Connected;
-use clap::{Parser, Subcommand};
-use puts::{CatalogFields, ExportFields, GrantFields, IssuerFields, RemoteFields, WebhookFields};
+use api::{Connected, Connection, Single};
+use clap::{CommandFactory, Parser, Subcommand};
+use puts::{CatalogFields, ExportFields, GrantFields, IssuerFields, WebhookFields};
 use resources::Action;
 
 /// One Iceberg REST endpoint in front of many catalogs.
@@ -34,8 +40,24 @@ enum Command {
     Serve(serve::Serve),
     /// Run the gateway with two local catalogs and sample tables
     Demo(serve::Serve),
-    /// Manage the catalogs behind the gateway
-    Remote(Connected<Action<RemoteFields>>),
+    /// Ask whether the gateway is ready, as a probe does
+    Ready(ready::Ready),
+    /// Log in as yourself, at an issuer, with a browser on any device
+    Login(login::Login),
+    /// Forget that login
+    Logout(Connection),
+    /// Say who the gateway takes you for, and what you may use
+    Whoami(Single<login::Whoami>),
+    /// Make the settings equal to YAML or JSON files, all or nothing
+    Apply(Single<apply::Apply>),
+    /// Print the settings as a file for apply, without secrets
+    Export(Single<apply::Export>),
+    /// Print the federation matrix, with one row for each remote
+    Map(Single<checks::Map>),
+    /// Print the settings with which an engine uses a catalog
+    EngineConfig(Single<engines::EngineConfig>),
+    /// Manage and check the catalogs behind the gateway
+    Remote(Connected<checks::RemoteTask>),
     /// Manage what engines name as their warehouse
     Catalog(Connected<Action<CatalogFields>>),
     /// Manage the identity providers whose tokens the gateway takes
@@ -59,12 +81,30 @@ enum Command {
     Webhook(Connected<Action<WebhookFields>>),
     /// Manage the Iceberg tables that the request log is copied to
     AuditTable(Connected<Action<ExportFields>>),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Through a buffer, since the generator panics at a closed pipe.
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "floegate", &mut script);
+    Ok(output::print(String::from_utf8(script)?.trim_end())?)
 }
 
 pub async fn run() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(command) => command.run(async |_, _| Ok(())).await,
         Command::Demo(command) => demo::run(command).await,
+        Command::Ready(command) => command.run().await,
+        Command::Login(command) => command.run().await,
+        Command::Logout(connection) => login::log_out(&connection),
+        Command::Whoami(command) => command.run().await,
+        Command::Apply(command) => command.run().await,
+        Command::Export(command) => command.run().await,
+        Command::Map(command) => command.run().await,
+        Command::EngineConfig(command) => command.run().await,
+        Command::Completions { shell } => print_completions(shell),
         Command::Remote(command) => command.run().await,
         Command::Catalog(command) => command.run().await,
         Command::Issuer(command) => command.run().await,

@@ -32,6 +32,20 @@ pub(super) fn print_items(items: Vec<Value>, columns: &[Column], as_json: bool) 
     print_rows(std::iter::once(columns.iter().map(|(heading, _)| (*heading).to_owned()).collect()).chain(rows))
 }
 
+pub(super) fn print_markdown(items: &[Value], columns: &[Column]) -> io::Result<()> {
+    let escape = |letter: char| "\\`*_[]<>|&~$".contains(letter).then_some('\\').into_iter().chain([letter]);
+    let row = |cells: Vec<String>| {
+        let cells: Vec<String> = cells.iter().map(|cell| printable(cell).chars().flat_map(escape).collect()).collect();
+        print(format!("| {} |", cells.join(" | ")))
+    };
+    row(columns
+        .iter()
+        .map(|(heading, _)| heading[..1].to_owned() + &heading[1..].to_lowercase().replace('-', " "))
+        .collect())?;
+    print(format!("|{}", "---|".repeat(columns.len())))?;
+    items.iter().try_for_each(|item| row(columns.iter().map(|(_, cell)| cell(item)).collect()))
+}
+
 /// One row for each field.
 pub(super) fn print_item(item: &Value, as_json: bool) -> io::Result<()> {
     if as_json {
@@ -43,7 +57,7 @@ pub(super) fn print_item(item: &Value, as_json: bool) -> io::Result<()> {
     print_rows(rows)
 }
 
-fn flatten(path: &str, value: &Value, rows: &mut Vec<Vec<String>>) {
+pub(super) fn flatten(path: &str, value: &Value, rows: &mut Vec<Vec<String>>) {
     match value {
         Value::Object(fields) => {
             for (key, value) in fields {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Task};
 use super::output::{Column, print, print_item, print_items};
+use crate::protocol::MAX_REQUEST_BYTES;
 use crate::settings::{Resource, check_name, parse_document};
 
 /// The flags of one resource's `put`, and its columns in a list.
@@ -76,14 +77,25 @@ pub(super) fn print_saved(saved: &Value, as_json: bool) -> std::io::Result<()> {
     Ok(())
 }
 
-fn read_document(file: &Path) -> anyhow::Result<Value> {
+/// `-` is standard input.
+pub(super) fn read_input(file: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = if file == Path::new("-") {
-        std::io::stdin().read_to_end(&mut bytes)
+    let mut read = |source: &mut dyn Read| source.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes);
+    let result = if file == Path::new("-") {
+        read(&mut std::io::stdin())
     } else {
-        std::fs::File::open(file).and_then(|mut opened| opened.read_to_end(&mut bytes))
+        std::fs::File::open(file).and_then(|mut opened| read(&mut opened))
     };
-    read.with_context(|| format!("cannot read {}", file.display()))?;
-    let document = parse_document(&bytes).with_context(|| file.display().to_string())?;
-    Ok(document)
+    result.with_context(|| format!("cannot read {}", file.display()))?;
+    anyhow::ensure!(
+        bytes.len() <= MAX_REQUEST_BYTES,
+        "{} is over the limit of {} MiB",
+        file.display(),
+        MAX_REQUEST_BYTES >> 20
+    );
+    Ok(bytes)
+}
+
+fn read_document(file: &Path) -> anyhow::Result<Value> {
+    parse_document(&read_input(file)?).with_context(|| file.display().to_string())
 }

@@ -59,7 +59,7 @@ impl Verify {
 
     /// Only the gateway can check its index. Checkpoints are checked here, since they are there to catch the gateway.
     async fn verify_gateway(&self, connection: &Connection, verifier: Option<Verifier>) -> anyhow::Result<Verdict> {
-        let (api, after) = (connection.open()?.without_deadline(), self.after.map(|after| after.to_string()));
+        let (api, after) = (connection.open().await?.without_deadline(), self.after.map(|after| after.to_string()));
         let query: Vec<_> = after.iter().map(|after| ("after", after.as_str())).collect();
         let its_own: Verdict = serde_json::from_value(api.get("/admin/v1/audit/verify", &query).await?)?;
         let Some(mut verifier) = verifier.filter(|_| its_own.ok) else { return Ok(its_own) };

@@ -15,15 +15,15 @@ use iceberg::spec::{FormatVersion, SnapshotRef, TableMetadata};
 use iceberg_storage_opendal::OpenDalStorageFactory;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::files::{Contents, TableFiles};
 use super::rows::{self, Extent, MICROS_IN_FILE, ROWS_IN_FILE};
 use super::{Feeds, Progress};
 use crate::audit::{Checkpoint, Filter, Ledger, Order, View};
 use crate::federation::Place;
-use crate::ownership::{Resend, Served, Write};
-use crate::protocol::{Call, Identity, Operation, REQUEST_ID, Result, to_json};
+use crate::ownership::{Author, Served};
+use crate::protocol::{Call, Identity, Operation, Result, to_json};
 use crate::remote::{Answer, Authority, Remote};
 use crate::settings::{Cloud, Export};
 use crate::snapshot::Snapshot;
@@ -242,29 +242,12 @@ impl Round<'_> {
         Ok(builder.with_props([S3_DISABLE_CONFIG_LOAD, S3_DISABLE_EC2_METADATA].map(|key| (key, true))).build())
     }
 
-    /// As any engine's write: on record first, sent once, and settled.
     async fn write(&self, operation: Operation, body: &Value) -> Result<Answer> {
         let place = if operation == Operation::CreateNamespace { self.place.named(None) } else { self.place.clone() };
-        let mut trail = self.feeds.log.begin().await?;
-        let record = &mut trail.record;
-        (record.principal, record.operation) = (Some(self.principal.clone()), Some(operation.id().into()));
-        record.place = Some(place.clone());
-        let mut call = Call { body: to_json(body).into(), ..Call::new(place.route(operation)) };
-        call.headers.insert(REQUEST_ID, trail.request_id().clone());
-        let (resend, authority) =
-            (Resend::new(&self.principal, operation, &place, &call.body, None), Authority::GATEWAY.noted_in(&trail));
-        let write = Write {
-            snapshot: self.snapshot,
-            authority: &authority,
-            places: vec![place],
-            call,
-            resend: &resend,
-            arrived: Instant::now(),
-            tasks: &self.feeds.writes,
-        };
-        let result = Box::pin(self.feeds.ownership.write(write, &mut trail)).await;
-        trail.conclude(result.clone().map(|_| axum::response::Response::default()));
-        result
+        let call = Call { body: to_json(body).into(), ..Call::new(place.route(operation)) };
+        let Feeds { log, writes, ownership, .. } = self.feeds;
+        let author = Author { principal: &self.principal, authority: &Authority::GATEWAY, log, tasks: writes };
+        ownership.write_own(author, self.snapshot, place, call).await
     }
 }
 

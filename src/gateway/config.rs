@@ -78,7 +78,7 @@ pub(super) fn usable_catalog<'a>(
     trail: &mut Trail,
 ) -> Result<&'a Catalog> {
     let Some(catalog) = snapshot.catalogs.get(name) else {
-        let hint = unknown_name("warehouse", name, usable_names(snapshot, access).into_iter());
+        let hint = unknown_name("warehouse", name, usable_catalogs(snapshot, access).into_iter());
         return Err(ApiError::not_found(Subject::Catalog.missing_type(), hint));
     };
     trail.record.catalog = Some(catalog.name.clone());
@@ -89,7 +89,7 @@ pub(super) fn usable_catalog<'a>(
 }
 
 fn implied_catalog<'a>(snapshot: &'a Snapshot, caller: &Caller, access: &Access<'_>) -> Result<&'a str> {
-    match usable_names(snapshot, access).as_slice() {
+    match usable_catalogs(snapshot, access).as_slice() {
         [] => Err(ApiError::forbidden(format!("{} has no grant in any catalog", caller.principal))),
         [only] => Ok(only),
         several if several.contains(&"default") => Ok("default"),
@@ -97,7 +97,7 @@ fn implied_catalog<'a>(snapshot: &'a Snapshot, caller: &Caller, access: &Access<
     }
 }
 
-fn usable_names<'a>(snapshot: &'a Snapshot, access: &Access<'_>) -> Vec<&'a str> {
+pub fn usable_catalogs<'a>(snapshot: &'a Snapshot, access: &Access<'_>) -> Vec<&'a str> {
     let mut names: Vec<_> =
         snapshot.catalogs.iter().filter(|catalog| access.uses(catalog)).map(|catalog| &*catalog.name).collect();
     names.sort_unstable();

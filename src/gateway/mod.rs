@@ -24,6 +24,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
+pub use config::usable_catalogs;
 use exchange::Exchange;
 use http::StatusCode;
 use http::request::Parts;

@@ -127,7 +127,14 @@ pub struct AssumeRole<'a> {
 #[serde(rename_all = "PascalCase")]
 struct StsReply {
     assume_role_result: Option<Assumed>,
+    get_caller_identity_result: Option<CallerIdentity>,
     error: Option<StsError>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct CallerIdentity {
+    arn: String,
 }
 
 #[derive(Deserialize)]
@@ -150,6 +157,14 @@ struct SessionKeys {
 struct StsError {
     code: String,
     message: String,
+}
+
+/// Whose keys these are, if STS tells.
+pub(super) async fn caller_arn(client: &HttpClient, sts: &Url, region: &str, keys: &Credentials) -> Option<String> {
+    let mut request = form_request(sts.clone(), &[("Action", "GetCallerIdentity"), ("Version", "2011-06-15")]);
+    sign(&mut request, keys, region, "sts").ok()?;
+    let reply = client.send(request, MAX_REPLY_BYTES).await.ok()?;
+    Some(quick_xml::de::from_reader::<_, StsReply>(&reply.body[..]).ok()?.get_caller_identity_result?.arn)
 }
 
 impl AssumeRole<'_> {

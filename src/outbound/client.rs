@@ -36,14 +36,18 @@ fn builder() -> reqwest::ClientBuilder {
         .user_agent(HeaderValue::from_static(concat!("floegate/", env!("CARGO_PKG_VERSION"))))
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
-        .no_proxy()
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
 }
 
 impl HttpClient {
     pub fn new(policy: Arc<Policy>) -> reqwest::Result<Self> {
-        Ok(Self { client: Ok(builder().build()?), policy })
+        Ok(Self { client: Ok(builder().no_proxy().build()?), policy })
+    }
+
+    /// On a person's machine, which may reach the outside only by the proxy that its environment names.
+    pub fn for_cli(http_hosts: Vec<String>) -> reqwest::Result<Self> {
+        Ok(Self { client: Ok(builder().build()?), policy: Policy { http_hosts, ..Policy::default() }.into() })
     }
 
     /// With the remote's own certificates and proxy. If those cannot be used, each call fails and says so.
@@ -56,7 +60,7 @@ impl HttpClient {
             let roots =
                 roots.iter().map(|root| reqwest::Certificate::from_der(root)).collect::<reqwest::Result<Vec<_>>>()?;
             let proxy = remote.proxy.as_ref().map(|proxy| reqwest::Proxy::all(proxy.url().clone())).transpose()?;
-            proxy.into_iter().fold(builder().tls_certs_merge(roots), reqwest::ClientBuilder::proxy).build()
+            proxy.into_iter().fold(builder().no_proxy().tls_certs_merge(roots), reqwest::ClientBuilder::proxy).build()
         };
         let client =
             build().map_err(|cause| Fault::not_called(format!("its ca-certificates or proxy cannot be used: {cause}")));

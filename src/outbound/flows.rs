@@ -30,7 +30,7 @@ const CLIENT_CREDENTIALS_GRANT: &str = "client_credentials";
 pub(super) struct Flows {
     remote: Arc<Stored<Remote>>,
     pub(super) login: Login,
-    outbound: Arc<Outbound>,
+    pub(super) outbound: Arc<Outbound>,
     /// The keys with which roles are assumed.
     aws_keys: Renewing<Credentials>,
     /// Held while a refresh token is in use, because it may work only once. Keeps the next one if that could not be

@@ -5,6 +5,7 @@ mod aws;
 mod client;
 mod fault;
 mod flows;
+mod identity;
 mod keyring;
 mod oauth;
 mod renewing;

@@ -11,6 +11,7 @@ use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
 use super::flows::{Flows, bearer};
+use super::identity::describe;
 use super::{Fault, FaultKind, Lease, Outbound, Renewing, aws};
 use crate::protocol::{Caller, OutsideToken};
 use crate::settings::{Flow, Login, Persona, Remote, Stored};
@@ -54,6 +55,10 @@ impl Proof {
     }
 }
 
+fn caller_refused(reason: &str) -> Fault {
+    Fault { kind: FaultKind::CallerRefused, ..Fault::not_called(reason) }
+}
+
 impl Session {
     pub fn new(remote: Arc<Stored<Remote>>, login: Login, outbound: Arc<Outbound>) -> Self {
         let of_callers = Cache::new(if login.acts_as_caller() { PERSONAS_KEPT } else { 1 });
@@ -77,6 +82,21 @@ impl Session {
         Ok(Proof(Some((self.own.get(fetch).await?, self.own.clone()))))
     }
 
+    /// Logs in without keeping the result, and describes whom the other side takes the gateway for.
+    pub async fn identify(&self, caller: Option<&Caller>) -> Result<String, Fault> {
+        let login = self.login();
+        let persona =
+            login.persona(caller.filter(|_| login.acts_as_caller())).map_err(|reason| caller_refused(&reason))?;
+        match login.flow {
+            Flow::None => Ok("It is called without a login".to_owned()),
+            _ if login.acts_as_caller() => match self.proof(caller).await?.0 {
+                Some((lease, _)) => describe(&lease.value, &persona, &self.flows).await,
+                None => Err(Fault::not_called("its login has no token")),
+            },
+            _ => describe(&self.flows.fetch(&persona, None).await?.value, &persona, &self.flows).await,
+        }
+    }
+
     /// A service login's keys.
     pub async fn aws_keys(&self) -> Result<Credentials, Fault> {
         match self.proof(None).await?.0.as_ref().map(|(lease, _)| &lease.value) {
@@ -93,13 +113,12 @@ impl Session {
 
     async fn proof_of_caller(&self, caller: Option<&Caller>) -> Result<Proof, Fault> {
         let caller = caller.ok_or_else(|| Fault::not_called("its login acts as the caller, and there is none"))?;
-        let refused = |reason: &str| Fault { kind: FaultKind::CallerRefused, ..Fault::not_called(reason) };
-        let persona = self.login().persona(Some(caller)).map_err(|reason| refused(&reason))?;
+        let persona = self.login().persona(Some(caller)).map_err(|reason| caller_refused(&reason))?;
         let token: Option<&OutsideToken> = match &caller.outside_token {
             _ if !self.login().needs_callers_token() => None,
             Some(token) => Some(token),
             None => {
-                return Err(refused(&format!(
+                return Err(caller_refused(&format!(
                     "it needs a token from an issuer, and {} brought none",
                     caller.principal
                 )));

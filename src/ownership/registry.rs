@@ -14,7 +14,7 @@ use crate::audit::{Ledger, Record};
 use crate::federation::Place;
 use crate::protocol::{Identity, Namespace};
 use crate::settings::Settings;
-use crate::store::{Store, Tx, index_key};
+use crate::store::{Store, Tx, index_key, index_key_start};
 
 pub struct Registry {
     pub(super) store: Store,
@@ -38,7 +38,9 @@ pub(super) struct Edit<'a> {
 pub enum Scope {
     All,
     InConflict,
-    Remote(Arc<str>, Option<Namespace>),
+    Remote(Arc<str>),
+    /// With the start of their names.
+    Namespace(Place, String),
 }
 
 pub(super) type Row = (i64, String);
@@ -96,15 +98,23 @@ impl Registry {
         let (sql, values) = match scope {
             Scope::All => (format!("{by_id} AND has_places = 1 ORDER BY id"), vec![after.to_owned()]),
             Scope::InConflict => (format!("{by_id} AND has_conflict = 1 ORDER BY id"), vec![after.to_owned()]),
-            Scope::Remote(remote, None) => (
+            Scope::Remote(remote) => (
                 format!(
                     "{by_place} WHERE remote = $1 AND (namespace_key, name_key) > ($2, $3) ORDER BY namespace_key, name_key"
                 ),
                 vec![remote.to_string(), namespace_after.to_owned(), name_after.to_owned()],
             ),
-            Scope::Remote(remote, Some(namespace)) => (
-                format!("{by_place} WHERE remote = $1 AND namespace_key = $2 AND name_key > $3 ORDER BY name_key"),
-                vec![remote.to_string(), index_key(&namespace.join_levels()), name_after.to_owned()],
+            Scope::Namespace(Place { remote, namespace, .. }, start) => (
+                format!(
+                    "{by_place} WHERE remote = $1 AND namespace_key = $2 AND name_key > $3
+                     AND substr(name_key, 1, length($4)) = $4 ORDER BY name_key"
+                ),
+                vec![
+                    remote.to_string(),
+                    index_key(&namespace.join_levels()),
+                    name_after.to_owned(),
+                    index_key_start(start),
+                ],
             ),
         };
         let query = sqlx::query_as(AssertSqlSafe(format!("{sql} LIMIT {size}")));
@@ -116,6 +126,34 @@ impl Registry {
             .map(|(_, version, document)| table_of((version, document)))
             .collect::<sqlx::Result<Vec<_>>>()?;
         Ok((tables, next))
+    }
+
+    /// One page of the namespaces in which a remote has tables, each with their number, and the token of the next.
+    pub async fn namespaces(
+        &self,
+        remote: &str,
+        after: &str,
+        size: usize,
+    ) -> sqlx::Result<(Vec<(Namespace, i64)>, Option<String>)> {
+        // A long key is cut short, so the name is read from one of its tables.
+        let query = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT page.namespace_key, tables, version, document FROM (
+                 SELECT namespace_key, count(*) AS tables, min(name_key) AS first_key FROM registry_places
+                 WHERE remote = $1 AND namespace_key > $2 GROUP BY namespace_key ORDER BY namespace_key LIMIT {size}
+             ) AS page
+             JOIN registry_places AS places ON remote = $1 AND places.namespace_key = page.namespace_key AND name_key = first_key
+             JOIN registry_tables ON id = table_id ORDER BY page.namespace_key"
+        )));
+        let rows: Vec<(String, i64, i64, String)> =
+            query.bind(remote).bind(after).fetch_all(self.store.reader()).await?;
+        let (next, mut namespaces) =
+            (rows.last().filter(|_| rows.len() == size).map(|(key, ..)| key.clone()), Vec::new());
+        for (key, count, version, document) in rows {
+            let table = table_of((version, document))?;
+            let place = table.places().find(|place| keys(place)[..2] == [remote, &key]);
+            namespaces.extend(place.map(|place| (place.namespace.clone(), count)));
+        }
+        Ok((namespaces, next))
     }
 
     pub(super) async fn edit(&self) -> sqlx::Result<Edit<'_>> {

@@ -132,7 +132,7 @@ impl Walk<'_> {
         }
         self.run.job().work.remotes_walked.push(root.remote.to_string());
         // What the registry has and the remote did not list is probably gone, which only a load can confirm.
-        let (scope, mut after) = (Scope::Remote(root.remote.clone(), None), Some(String::new()));
+        let (scope, mut after) = (Scope::Remote(root.remote.clone()), Some(String::new()));
         while let Some(token) = after {
             let Some((tables, next)) =
                 self.paced(&root, async { Ok(self.ownership.registry.list(&scope, &token, PAGE_SIZE).await?) }).await
@@ -149,7 +149,7 @@ impl Walk<'_> {
 
     async fn visit(&self, places: &[Place]) {
         let visit = async |place: &Place| {
-            let observed = self.paced(place, self.ownership.observe(place, self.inquiry)).await;
+            let observed = self.paced(place, Box::pin(self.ownership.observe(place, self.inquiry))).await;
             self.run.job().work.tables_seen += u64::from(observed.is_some_and(|observed| observed.shown.is_ok()));
         };
         let visits: Vec<_> = places.iter().map(visit).collect();

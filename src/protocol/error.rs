@@ -136,9 +136,12 @@ impl ApiError {
         }
     }
 
+    pub fn model(&self) -> serde_json::Value {
+        json!({"message": self.message, "type": self.kind, "code": self.status.as_u16()})
+    }
+
     pub fn envelope(&self) -> Vec<u8> {
-        let error = json!({"message": self.message, "type": self.kind, "code": self.status.as_u16()});
-        json!({ "error": error }).to_string().into_bytes()
+        json!({ "error": self.model() }).to_string().into_bytes()
     }
 
     /// Sends `body` with this error's status and headers.

@@ -57,16 +57,26 @@ impl Remote {
 
     /// The names of the tables, views or namespaces in a namespace, for the gateway's own work.
     pub async fn names(&self, purpose: &'static str, operation: Operation, namespace: &Namespace) -> Result<Vec<Name>> {
+        let call = Call::for_purpose(purpose, Route::new(operation, namespace.clone(), None));
+        let (items, _) = self.list(call, &Authority::GATEWAY, items_field(operation)).await?;
+        self.names_in(&items, operation, namespace)
+    }
+
+    /// Those on the first page.
+    pub async fn first_names(&self, call: Call, authority: &Authority) -> Result<Vec<Name>> {
+        let Route { operation, namespace, .. } = call.route.clone();
+        let page = self.call(call, authority).await?.body.unwrap_or_default();
+        let items = page.items(items_field(operation)).map_err(|problem| self.bad_listing(problem))?;
+        self.names_in(&items, operation, &namespace)
+    }
+
+    fn names_in(&self, items: &[Bytes], operation: Operation, namespace: &Namespace) -> Result<Vec<Name>> {
         #[derive(serde::Deserialize)]
         struct Identifier {
             name: Name,
         }
-        let call = Call::for_purpose(purpose, Route::new(operation, namespace.clone(), None));
-        let lists_namespaces = operation == Operation::ListNamespaces;
-        let (items, _) =
-            self.list(call, &Authority::GATEWAY, if lists_namespaces { "namespaces" } else { "identifiers" }).await?;
         let name = |item: &Bytes| {
-            if lists_namespaces {
+            if operation == Operation::ListNamespaces {
                 serde_json::from_slice::<Vec<Name>>(item).map(|levels| next_level(&levels, namespace).cloned())
             } else {
                 serde_json::from_slice::<Identifier>(item).map(|identifier| Some(identifier.name))
@@ -79,4 +89,8 @@ impl Remote {
     pub fn bad_listing(&self, problem: impl std::fmt::Display) -> ApiError {
         Fault::new(FaultKind::BadAnswer, format!("sent no complete listing: {problem}")).to_error(&self.name, false)
     }
+}
+
+fn items_field(operation: Operation) -> &'static str {
+    if operation == Operation::ListNamespaces { "namespaces" } else { "identifiers" }
 }

@@ -242,11 +242,29 @@ impl Remote {
     }
 
     pub async fn require_profile(&self, authority: &Authority) -> Result<Arc<Profile>> {
+        self.within_timeout(self.profile(authority)).await
+    }
+
+    /// Logs in anew, and says as whom. The token in use is left alone, since it may be the last that works.
+    pub async fn try_login(&self, authority: &Authority) -> Result<String> {
+        let Backend::Rest(rest) = &self.backend else { return Ok("It is built in, and needs no login".to_owned()) };
+        self.within_timeout(async { rest.session(authority)?.identify(authority.caller.as_deref()).await }).await
+    }
+
+    /// Reads its config anew.
+    pub async fn try_handshake(&self, authority: &Authority) -> Result<Arc<Profile>> {
+        match &self.backend {
+            Backend::Local(_, profile) => Ok(profile.clone()),
+            Backend::Rest(rest) => Ok(self.within_timeout(rest.handshake(authority)).await?.value),
+        }
+    }
+
+    async fn within_timeout<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T> {
         let late = || {
             Fault::new(FaultKind::TimedOut, format!("did not answer within its timeout of {}", Span(self.timeout())))
         };
-        let profile = timeout(self.timeout(), self.profile(authority)).await.unwrap_or_else(|_| Err(late()));
-        profile.map_err(|fault| fault.to_error(&self.name, false))
+        let result = timeout(self.timeout(), work).await.unwrap_or_else(|_| Err(late()));
+        result.map_err(|fault| fault.to_error(&self.name, false))
     }
 
     async fn profile(&self, authority: &Authority) -> Result<Arc<Profile>, Fault> {

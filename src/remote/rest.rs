@@ -68,7 +68,7 @@ impl Rest {
         Some(if note.acts_as_caller { of_caller() } else { note.clone() })
     }
 
-    fn session(&self, authority: &Authority) -> Result<&Session, Fault> {
+    pub(super) fn session(&self, authority: &Authority) -> Result<&Session, Fault> {
         let session = self.seat(authority).map(|(session, _)| session);
         session.ok_or_else(|| Fault::not_called("its logins act as the caller, and this work needs a service login"))
     }
@@ -81,7 +81,7 @@ impl Rest {
         Ok(self.profile.get(|| self.handshake(authority)).await?.value.clone())
     }
 
-    async fn handshake(&self, authority: &Authority) -> Result<Lease<Arc<Profile>>, Fault> {
+    pub(super) async fn handshake(&self, authority: &Authority) -> Result<Lease<Arc<Profile>>, Fault> {
         let mut call = Call::new(Route::new(Operation::GetConfig, Namespace::default(), None));
         call.query.extend(self.warehouse.clone().map(|warehouse| ("warehouse", warehouse)));
         let is_callers = self.session(authority)?.login().acts_as_caller();

@@ -22,7 +22,6 @@ use tokio_util::sync::CancellationToken;
 use self::listener::Listener;
 pub use self::options::{ADMIN_TOKEN_FILE, DEFAULT_DATA_FOLDER, Database, Options};
 use self::tls::Certificate;
-use crate::admin;
 use crate::audit::{Ledger, Log, Trail};
 use crate::auth::{Authenticator, Rates, SessionKey};
 use crate::feeds::Feeds;
@@ -36,6 +35,7 @@ use crate::settings::SettingsStore;
 use crate::snapshot::Snapshots;
 use crate::store::{Vault, create_private_folder, repeat};
 use crate::telemetry::{Metrics, Traces};
+use crate::{admin, console};
 
 /// With the time to load them, other replicas' changes arrive within a second.
 const SETTINGS_POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -106,7 +106,7 @@ impl Server {
         );
         let tls = certificate.as_ref().map(Certificate::acceptor).transpose()?;
         tokio::spawn(stop_working.clone().run_until_cancelled_owned(follow_changes(gateway.clone(), certificate)));
-        let listener = Arc::new(Listener { gateway: gateway.clone(), router: router(gateway.clone()), tls });
+        let listener = Arc::new(Listener { gateway: gateway.clone(), router: router(&gateway), tls });
         let (serving, working, logging) =
             (tokio::spawn(listener.serve(socket)), tokio::spawn(work), tokio::spawn(log_writer));
         Ok(Self {
@@ -153,14 +153,15 @@ impl Server {
     }
 }
 
-fn router(gateway: Arc<Gateway>) -> Router {
+fn router(gateway: &Arc<Gateway>) -> Router {
     let no_route = async |State(gateway), request: Request| {
         gateway::handle(gateway, request.extensions().get().copied(), request).await
     };
-    (admin::router().merge(health::router()).merge(gateway::issuer::router()))
-        .method_not_allowed_fallback(wrong_method)
-        .fallback(no_route)
-        .with_state(gateway)
+    let complete = |routes: Router<_>| {
+        routes.method_not_allowed_fallback(wrong_method).fallback(no_route).with_state(gateway.clone())
+    };
+    let api = admin::router().merge(health::router()).merge(gateway::issuer::router());
+    complete(api.clone().merge(console::router(gateway.clone(), complete(api))))
 }
 
 async fn wrong_method(State(gateway): State<Arc<Gateway>>, request: Parts) -> Response {

@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::settings::{Address, Policy};
-use crate::store::{Sealer, Store, random_text, read_or_create_secret};
+use crate::store::{Sealer, Store, random_text, read_or_create_secret, variable};
 
 pub const DEFAULT_DATA_FOLDER: &str = "floegate-data";
 pub const ADMIN_TOKEN_FILE: &str = "admin-token";
@@ -38,7 +38,7 @@ pub struct Options {
     #[command(flatten)]
     pub database: Database,
 
-    /// The address at which remotes reach the gateway to check what it signs [default on loopback: http://<LISTEN>]
+    /// Where remotes find the keys of what it signs, and issuers send the console's users back [default on loopback: http://<LISTEN>]
     #[arg(long, env = "FLOEGATE_PUBLIC_URL", value_name = "URL", value_parser = address)]
     pub public_url: Option<String>,
 
@@ -94,10 +94,10 @@ pub struct Options {
     #[arg(long, env = "FLOEGATE_NO_ADMIN_TOKEN", value_parser = FalseyValueParser::new())]
     pub no_admin_token: bool,
 
-    #[arg(skip = secret_variable("FLOEGATE_ADMIN_TOKEN"))]
+    #[arg(skip = variable("FLOEGATE_ADMIN_TOKEN").map(Into::into))]
     pub admin_token: Option<SecretString>,
 
-    #[arg(skip = secret_variable("FLOEGATE_SECRET_KEY"))]
+    #[arg(skip = variable("FLOEGATE_SECRET_KEY").map(Into::into))]
     pub secret_key: Option<SecretString>,
 }
 
@@ -127,10 +127,6 @@ impl Database {
             None => Store::sqlite(&self.sqlite_file()).await,
         }
     }
-}
-
-fn secret_variable(name: &str) -> Option<SecretString> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty()).map(|value| value.trim().into())
 }
 
 fn address(text: &str) -> Result<String, &'static str> {

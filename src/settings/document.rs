@@ -2,10 +2,13 @@
 //! value may be a secret.
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
 
 use crate::protocol::{ApiError, Result};
 
 const MOST_NAMES_LISTED: usize = 16;
+const MOST_FAULTS: usize = 20;
 
 pub fn parse_document<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
@@ -23,6 +26,37 @@ pub fn parse_document<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(value)
 }
 
+/// As [`parse_document`], but with every fault: each field that is at fault is left out in turn.
+pub(super) fn parse_fully<T: DeserializeOwned>(mut document: Value) -> Result<T, Vec<ApiError>> {
+    let mut faults = Vec::new();
+    while document.is_object() {
+        let error = match serde_path_to_error::deserialize(&document) {
+            Ok(value) if faults.is_empty() => return Ok(value),
+            Ok(_) => return Err(faults),
+            Err(error) => error,
+        };
+        // It may be missing only because it was misspelt, or left out here.
+        if faults.is_empty() || !error.inner().to_string().starts_with("missing field") {
+            faults.push(describe(&error.path().to_string(), error.inner()));
+        }
+        if faults.len() == MOST_FAULTS || leave_out(&mut document, &error.path().iter().collect::<Vec<_>>()).is_none() {
+            return Err(faults);
+        }
+    }
+    Err(vec![ApiError::bad_request("expected its fields, each with a name and a value")])
+}
+
+/// An item of a list is left out with the whole list, so that the others keep their numbers.
+fn leave_out(document: &mut Value, path: &[&Segment]) -> Option<Value> {
+    let field = path.iter().rposition(|segment| matches!(segment, Segment::Map { .. }))?;
+    let parent = path[..field].iter().try_fold(document, |value, segment| match segment {
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Seq { index } => value.get_mut(index),
+        _ => None,
+    });
+    parent?.as_object_mut()?.remove(&path[field].to_string())
+}
+
 fn describe(path: &str, error: &serde_json::Error) -> ApiError {
     if !error.is_data() {
         return ApiError::bad_request(format!("Malformed JSON: {error}"));
@@ -37,6 +71,9 @@ fn describe(path: &str, error: &serde_json::Error) -> ApiError {
         unknown_name("field", field, choices)
     } else if let Some(value) = quoted("unknown variant `") {
         unknown_name("value", value, choices)
+    } else if expected == "a string" && ["integer", "floating point", "boolean"].iter().any(|kind| found.contains(kind))
+    {
+        "expected a string; put it in quotes".to_owned()
     } else if found.starts_with("invalid ") && !expected.is_empty() {
         format!("expected {}", plain_words(expected))
     } else {

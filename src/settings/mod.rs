@@ -9,6 +9,7 @@ mod issuer;
 mod kind;
 mod login;
 mod mapping;
+mod plan;
 mod policy;
 mod remote;
 mod secret;
@@ -27,10 +28,11 @@ pub use client::Client;
 pub use document::{parse_document, unknown_name};
 pub use export::Export;
 pub use grant::{Grant, GrantEffect, Grantee};
-pub use issuer::{Issuer, SigningAlgorithm};
+pub use issuer::{Application, Issuer, SigningAlgorithm};
 pub use kind::{Case, Delegation, Dialect, Kind, Purge, Staging, Traits};
 pub use login::{ClientAuthentication, Flow, Login, Subject};
 pub use mapping::{CallerRule, Persona};
+pub use plan::{Bundle, Difference, Plan, Problem};
 pub use policy::Policy;
 pub use remote::{Limits, Remote};
 pub use secret::Secret;
@@ -115,6 +117,16 @@ pub trait Resource: Clone + Serialize + DeserializeOwned + ToSchema + Send + Syn
     fn import_secrets(&mut self, _exported: &str) -> serde_json::Result<()> {
         Ok(())
     }
+}
+
+/// A document need not repeat the name under which it is given.
+fn adopt_name<R: Resource>(name: &str, mut value: R) -> Result<R> {
+    check_name(name)?;
+    let stated = std::mem::replace(value.name_mut(), name.to_owned());
+    if !stated.is_empty() && stated != name {
+        return Err(ApiError::bad_request(format!("name: the document must name '{name}', or leave the name out")));
+    }
+    Ok(value)
 }
 
 /// Fills in the parts of [`Resource`] that only say where the resource lives.

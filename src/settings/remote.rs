@@ -12,8 +12,8 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::{
-    Address, Catalog, Context, Export, Grant, Kind, Login, Policy, Resource, Secret, Settings, Span, Storage, Webhook,
-    kept_in,
+    Address, Catalog, Context, Export, Grant, Kind, Login, Policy, Resource, Secret, Settings, Span, Storage, Subject,
+    Webhook, kept_in,
 };
 use crate::protocol::{ApiError, Result, normal_location};
 
@@ -151,6 +151,22 @@ impl Remote {
 
     pub fn is_writable(&self) -> bool {
         self.writer.is_some() || self.kind == Kind::Local
+    }
+
+    pub fn is_review_overdue(&self) -> bool {
+        self.review_by.is_some_and(|date| date < jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date())
+    }
+
+    /// The paths of the secrets that last until someone replaces them. A workload's token is renewed for it.
+    pub fn static_secrets(&self) -> Vec<String> {
+        let mut remote = self.clone();
+        let of_storage = remote.storage.iter_mut().map(|storage| &mut storage.login);
+        for login in [&mut remote.reader, &mut remote.writer].into_iter().chain(of_storage).flatten() {
+            if login.subject.take_if(|subject| *subject == Subject::Workload).is_some() {
+                login.token = None;
+            }
+        }
+        remote.secrets_mut().into_iter().map(|(path, ..)| path).collect()
     }
 
     pub fn caches_metadata(&self) -> bool {

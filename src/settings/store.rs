@@ -10,7 +10,7 @@ use sqlx::AnyConnection;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout};
 
-use super::{Context, Policy, Resource, Settings, Stored, check_name, for_each_resource};
+use super::{Context, Policy, Resource, Settings, Stored, adopt_name, for_each_resource};
 use crate::protocol::{ApiError, Result};
 use crate::store::{Sealer, Store, Tx, millis};
 
@@ -167,12 +167,8 @@ impl Change<'_> {
     }
 
     /// Creates or replaces a resource. Gives the secret that was generated for it, if any.
-    pub async fn put<R: Resource>(&mut self, name: &str, mut value: R) -> Result<Option<String>> {
-        check_name(name)?;
-        let stated = std::mem::replace(value.name_mut(), name.to_owned());
-        if !stated.is_empty() && stated != name {
-            return Err(ApiError::bad_request(format!("name: the document must name '{name}', as the path does")));
-        }
+    pub async fn put<R: Resource>(&mut self, name: &str, value: R) -> Result<Option<String>> {
+        let mut value = adopt_name(name, value)?;
         let context = Context { previous: self.next.find(name), settings: &self.next, policy: &self.owner.policy };
         let generated = value.prepare(&context)?;
         self.save(name, value).await?;
@@ -214,6 +210,29 @@ impl Change<'_> {
             );
             return Err(ApiError::conflict("StillReferencedException", message));
         }
+        self.remove::<R>(name).await
+    }
+
+    /// Stores what differs in settings that have been checked.
+    pub async fn adopt(&mut self, checked: &Settings) -> Result<()> {
+        for_each_resource!(R => self.adopt_all::<R>(checked).await?);
+        Ok(())
+    }
+
+    async fn adopt_all<R: Resource>(&mut self, checked: &Settings) -> Result<()> {
+        let (old, new) = (R::collection(&self.next).clone(), R::collection(checked));
+        for name in old.keys().filter(|name| !new.contains_key(*name)) {
+            self.remove::<R>(name).await?;
+        }
+        for (name, stored) in new.iter() {
+            if old.get(name).is_none_or(|old| !Arc::ptr_eq(old, stored)) {
+                self.save(name, stored.value.clone()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove<R: Resource>(&mut self, name: &str) -> Result<()> {
         sqlx::query("DELETE FROM settings WHERE kind = $1 AND name = $2")
             .bind(R::SINGULAR)
             .bind(name)

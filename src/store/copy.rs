@@ -7,7 +7,7 @@ use sqlx::{Arguments, AssertSqlSafe, Column, Row, ValueRef};
 
 use super::{Store, Tx};
 
-/// Leases are left out, since nobody runs in the copy. A table comes after those that it refers to.
+/// Leases and sessions are left out, since nobody runs or is logged in at the copy. A table comes after those that it refers to.
 const TABLES: &[&str] = &[
     "settings_revision",
     "settings",
@@ -27,6 +27,7 @@ const TABLES: &[&str] = &[
     "audit_unindexed",
     "audit_open",
     "feeds",
+    "checks",
 ];
 const ROWS_AT_ONCE: usize = 200;
 
@@ -106,7 +107,7 @@ mod tests {
         let names = sqlx::query_scalar("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name");
         let mut left_out: Vec<String> = names.fetch_all(store.reader()).await?;
         left_out.retain(|name| !TABLES.contains(&&**name));
-        assert_eq!(left_out, ["_sqlx_migrations", "leases"]);
+        assert_eq!(left_out, ["_sqlx_migrations", "console_sessions", "leases"]);
         Ok(())
     }
 }

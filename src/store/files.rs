@@ -24,6 +24,11 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&fs::read(path)?).0.trim().to_owned())
 }
 
+/// An environment variable without surrounding white space, unless that leaves nothing.
+pub fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
 /// The secret in `path`, which is made first if there is none.
 pub fn read_or_create_secret(path: &Path, generate: impl FnOnce() -> String) -> anyhow::Result<String> {
     if !path.exists() {

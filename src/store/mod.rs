@@ -13,12 +13,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 pub use cache::{ByteCache, Weighed, byte_cache};
-pub use files::{create_private_folder, random_text, read_or_create_secret, read_text, write_synced};
+pub use files::{create_private_folder, random_text, read_or_create_secret, read_text, variable, write_synced};
 pub use sealing::{Sealer, digest_bytes, digest_text, sha256};
 use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyPool, Transaction};
 pub use vault::Vault;
 
+const KEY_BYTES_KEPT: usize = 400;
 const SQLITE_READERS: u32 = 4;
 const POSTGRES_CONNECTIONS: u32 = 16;
 const CONNECTION_WAIT: Duration = Duration::from_secs(5);
@@ -130,10 +131,16 @@ fn pool_options(connections: u32, setup: &'static str) -> AnyPoolOptions {
 /// Text of any length and content as a column that both databases can index. PostgreSQL takes no NUL in text and
 /// no index entry over about 2,700 bytes.
 pub fn index_key(text: &str) -> String {
-    const KEPT_BYTES: usize = 400;
     let escaped = crate::protocol::encode(text).to_string();
-    if escaped.len() <= KEPT_BYTES {
+    if escaped.len() <= KEY_BYTES_KEPT {
         return escaped;
     }
-    format!("{}#{}", &escaped[..KEPT_BYTES], digest_text(text))
+    format!("{}#{}", &escaped[..KEY_BYTES_KEPT], digest_text(text))
+}
+
+/// How the [`index_key`] of every text with this start begins.
+pub fn index_key_start(start: &str) -> String {
+    let mut key = index_key(start);
+    key.truncate(KEY_BYTES_KEPT);
+    key
 }

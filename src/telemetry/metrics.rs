@@ -29,6 +29,13 @@ struct Ending {
 }
 
 #[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct Answered {
+    status: Option<u16>,
+    #[prometheus(flatten)]
+    ending: Ending,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
 struct Sourcing {
     remote: Arc<str>,
     source: &'static str,
@@ -61,7 +68,7 @@ type Times = Family<Site, Histogram>;
 
 pub struct Metrics {
     registry: Registry,
-    requests: Family<Ending, Counter>,
+    requests: Family<Answered, Counter>,
     gateway_time: Times,
     remote_time: Times,
     calls: Family<Ending, Counter>,
@@ -99,11 +106,12 @@ impl Metrics {
         &self,
         remote: Option<Arc<str>>,
         operation: Cow<'static, str>,
-        outcome: &'static str,
+        (outcome, status): (&'static str, Option<u16>),
         times: [Duration; 2],
     ) {
-        let ending = Ending { outcome, site: Site { remote, operation } };
-        self.requests.get_or_create(&ending).inc();
+        let answered = Answered { status, ending: Ending { outcome, site: Site { remote, operation } } };
+        self.requests.get_or_create(&answered).inc();
+        let ending = answered.ending;
         self.gateway_time.get_or_create(&ending.site).observe(times[0].as_secs_f64());
         if !times[1].is_zero() {
             self.remote_time.get_or_create(&ending.site).observe(times[1].as_secs_f64());

@@ -144,6 +144,19 @@ impl Minter {
         Ok(settings)
     }
 
+    /// A credential that is minted now and not kept, or else one of the keys that requests are signed with.
+    pub async fn try_out(&self, principal: &Arc<str>, folders: &[Folder], access: Role) -> Result<Credential> {
+        match self.narrowing(folders, access) {
+            Ok(narrowing) => Ok(self.within_time(self.mint(principal, folders, access, &narrowing)).await?.value),
+            Err(reason) if self.storage.cloud != Cloud::S3 => Err(ApiError::forbidden(reason)),
+            Err(_) => {
+                let config = self.writer_settings(principal, folders).await?;
+                let keys = Credential::new(config, Vec::new(), folders[0].location(), Vending::Signing, access);
+                keys.ok_or_else(|| ApiError::internal("the storage has no keys"))
+            }
+        }
+    }
+
     async fn within_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T> {
         let late = || Fault::new(FaultKind::TimedOut, format!("did not answer within {TIMEOUT:?}"));
         tokio::time::timeout(TIMEOUT, work).await.unwrap_or_else(|_| Err(late())).map_err(|fault| ApiError {

@@ -9,6 +9,7 @@ mod minter;
 mod relay;
 mod s3;
 mod signing;
+mod trial;
 
 pub use credential::Credential;
 pub use folder::Folder;

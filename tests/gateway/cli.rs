@@ -152,3 +152,51 @@ async fn the_demo_starts_twice_on_one_folder_with_the_same_rows_and_secret() {
     }
     assert_eq!(seen[0], seen[1]);
 }
+
+#[tokio::test]
+async fn an_engines_settings_fit_the_catalog_and_keep_a_secret_as_text() {
+    let Pair { gateway, .. } = &Pair::start().await;
+    gateway.put("remotes/my-home", json!({"kind": "local"})).await;
+    let with_secret = async |engine: &str| {
+        let mut command = floegate(&format!("engine-config {engine} lake --client engine"));
+        command.envs([("FLOEGATE_URL", &*gateway.admin.base), ("FLOEGATE_ADMIN_TOKEN", gateway.admin.token())]);
+        printed(command.env("FLOEGATE_CLIENT_SECRET", "it's\\ #é\nx=1").output().await.unwrap())
+    };
+    assert!(
+        with_secret("spark")
+            .await
+            .contains("spark.sql.catalog.lake.credential=engine:it's\\u005c #\\u00e9\\u000ax=1\n")
+    );
+    assert!(with_secret("duckdb").await.contains("CLIENT_SECRET 'it''s\\ #é\nx=1'\n"));
+    let python: Value = serde_saphyr::from_str(&with_secret("pyiceberg").await).unwrap();
+    assert_eq!(python["catalog"]["lake"]["credential"], "engine:it's\\ #é\nx=1");
+    let (remote, local) = (with_secret("trino").await, printed(against(gateway, "engine-config trino my-home").await));
+    assert!(remote.contains("vended-credentials-enabled=true") && !remote.contains("fs.local"), "{remote}");
+    assert!(
+        local.contains("credential=$CLIENT_ID:$CLIENT_SECRET") && local.contains("fs.local") && !local.contains("s3"),
+        "{local}"
+    );
+    assert_fails(&against(gateway, "engine-config spark lak").await, "did you mean 'lake'");
+    assert_fails(&against(gateway, "engine-config spark lake --client nobody").await, "no client 'nobody'");
+}
+
+#[tokio::test]
+async fn bash_completes_a_command_and_a_probe_needs_no_token() {
+    let script = printed(floegate("completions bash").output().await.unwrap());
+    let completing = format!(
+        "{script}\nCOMP_WORDS=(floegate remote chec); COMP_CWORD=2; _floegate floegate chec remote; echo ${{COMPREPLY[*]}}"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("script"), completing).unwrap();
+    assert_eq!(
+        printed(Command::new("bash").arg(folder.path().join("script")).output().await.unwrap()),
+        "check checks\n"
+    );
+
+    let (gateway, (_socket, dead)) = (Gateway::start().await, dead_address());
+    printed(floegate(&format!("ready --url {}", gateway.admin.base)).output().await.unwrap());
+    assert_fails(
+        &floegate(&format!("ready --wait 1s --url {dead}")).output().await.unwrap(),
+        "no answer from a gateway",
+    );
+}

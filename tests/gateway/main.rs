@@ -6,13 +6,16 @@
 
 mod accountable;
 mod admin;
+mod checks;
 mod cli;
 mod closed;
 mod commits;
+mod console;
 mod contained;
 mod credentials;
 mod faults;
 mod fresh;
+mod gitops;
 mod grants;
 mod impersonation;
 mod issuers;

@@ -17,7 +17,7 @@ async fn metrics_tell_the_gateways_time_from_the_remotes_and_name_nothing_of_a_c
     let site = r#"remote="finance",operation="loadTable"}"#;
     let mut values = Vec::new();
     for series in [
-        format!(r#"requests_total{{outcome="ok",{site}"#),
+        format!(r#"requests_total{{status="200",outcome="ok",{site}"#),
         format!(r#"remote_calls_total{{outcome="2xx",{site}"#),
         format!("gateway_seconds_count{{{site}"),
         format!("remote_fetched_bytes_total{{{site}"),

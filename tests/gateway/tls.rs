@@ -25,7 +25,7 @@ fn issue(folder: &Path) -> String {
 }
 
 /// A gateway with TLS and the catalog `home`, its CA, and the settings of a remote that logs in there.
-async fn secure_remote() -> (Gateway, String, Value) {
+pub async fn secure_remote() -> (Gateway, String, Value) {
     let far = Gateway::start().await;
     far.put("remotes/home", json!({"kind": "local"})).await;
     far.client_with("read", "home").await;

@@ -21,7 +21,9 @@ const CHANGES_FOLLOWED: usize = 1000;
 const RECORDS_SAMPLED: usize = 8;
 
 /// Those of neither the REST spec nor the admin API.
-const OWN_OPERATIONS: [&str; 7] = [
+const OWN_OPERATIONS: [&str; 9] = [
+    "consoleLogin",
+    "consoleLogout",
     "changeTable",
     "moveTable",
     "switchMounts",

@@ -6,17 +6,17 @@ mod stream;
 
 use axum::response::Response;
 use http::{Method, StatusCode};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use self::filter::{filter_of, typed};
+use self::filter::{filter_of, time, time_in, typed};
 pub(super) use self::reach::Reach;
 use super::endpoint::{AdminRequest, Endpoint, Handler, page_response, paging_parameters_with};
 use super::openapi::{page_of, schema_of};
-use crate::audit::{Checkpoint, Record, Usage, Verdict};
+use crate::audit::{Checkpoint, Record, Traffic, Usage, Verdict};
 use crate::feeds::Progress;
 use crate::protocol::{ApiError, Result, Role, json_response, to_json};
 
@@ -42,7 +42,7 @@ pub(super) struct Status {
 
 pub(super) fn endpoints() -> Vec<Endpoint> {
     let endpoint = |path: &str, operation, summary, reply: Value, query: Vec<Vec<_>>, handler: Handler| Endpoint {
-        role: Role::Audit,
+        role: Some(Role::Audit),
         query: query.concat(),
         ..Endpoint::new(Method::GET, path, operation, summary, reply, handler)
     };
@@ -91,7 +91,17 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
         });
     let export =
         Endpoint { replies: vec![(StatusCode::OK, None)], streams: &[stream::JSON_LINES, stream::CSV], ..export };
-    vec![search, export, verify, status, usage, reach]
+    let summary = "Count and time each remote's requests, at all replicas";
+    let since = vec![vec![("since", time("By default an hour ago."))]];
+    let traffic = endpoint("audit/traffic", "reportTraffic", summary, schema_of::<Traffic>(), since, |request| {
+        Box::pin(traffic(request))
+    });
+    vec![search, export, verify, status, usage, reach, traffic]
+}
+
+async fn traffic(request: AdminRequest<'_>) -> Result<Response> {
+    let since = time_in(&request, "since")?.unwrap_or_else(|| Timestamp::now() - SignedDuration::from_hours(1));
+    Ok(json_response(StatusCode::OK, to_json(&request.gateway.log.view().await?.traffic(since).await?)))
 }
 
 async fn search(request: AdminRequest<'_>) -> Result<Response> {

@@ -110,7 +110,7 @@ pub(super) async fn answer(request: AdminRequest<'_>) -> Result<Response> {
         (kind, id) => kind == "tables" && id.parse().is_ok_and(|id| tables.contains_key(&id)),
     };
     let changes = changes_after(&view, since, bears).await?;
-    if changes.iter().filter(|(time, _)| *time < until).count() > MAX_STATES {
+    if changes.chunk_by(|left, right| left.0 == right.0).filter(|together| together[0].0 < until).count() > MAX_STATES {
         return Err(ApiError::bad_request(format!(
             "The period has over {MAX_STATES} changes that bear on the table; ask for a shorter one"
         )));
@@ -127,7 +127,8 @@ impl State<'_> {
     async fn walk_back(mut self, changes: &[(Timestamp, SettingChange)], until: Timestamp) -> Result<Vec<Reach>> {
         let (mut rows, mut open, mut end) = (Vec::new(), BTreeMap::<Way, Option<Timestamp>>::new(), None);
         for change in changes.iter().map(Some).chain([None]) {
-            if change.is_none_or(|(time, _)| *time < until) {
+            // Between the changes of one apply there was no state.
+            if change.is_none_or(|(time, _)| *time < until && Some(*time) != end) {
                 let ways = self.ways();
                 let began = open.extract_if(.., |way, _| !ways.contains(way));
                 rows.extend(began.map(|(way, until)| Reach { way, from: end, until }));
