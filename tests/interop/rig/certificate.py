@@ -12,11 +12,12 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 DAY = datetime.timedelta(days=1)
 
 
-def write_certificate(folder: Path) -> None:
-    """Writes `cert.pem` and `key.pem`."""
+def write_certificate(folder: Path, *hosts: str) -> None:
+    """Writes `cert.pem` and `key.pem`, for the address and for `hosts`."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name.from_rfc4514_string("CN=loopback")
-    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    loopback = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
+    addresses = x509.SubjectAlternativeName([loopback, *map(x509.DNSName, hosts)])
     draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - DAY, now + DAY)
     certificate = draft.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
     (folder / "cert.pem").write_bytes(certificate.public_bytes(Encoding.PEM))

@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from rig.deploy import tools
 from rig.matrix import ENGINES, REMOTES, EngineEntry, RemoteEntry
 from rig.packages import Package
 from rig.servers import azurite, keycloak, minio, seaweedfs
@@ -11,6 +12,7 @@ from rig.servers import azurite, keycloak, minio, seaweedfs
 def install(full: bool) -> None:
     entries: list[EngineEntry | RemoteEntry] = [*REMOTES.values(), *ENGINES.values()]
     wanted = [package for entry in entries if full or not entry.full for package in entry.packages]
+    wanted += tools.PACKAGES
     by_registry: dict[str, list[Package]] = {}
     for package in (*wanted, minio.PACKAGE, seaweedfs.PACKAGE, keycloak.PACKAGE, azurite.PACKAGE):
         by_registry.setdefault(package.registry, []).append(package)

@@ -1,24 +1,21 @@
 """The engine settings in docs/engines.md. The suite runs those, so the page cannot go stale."""
 
 import re
-from pathlib import Path
 from string import Template
 
 from rig.endpoint import Access, Endpoint
+from rig.pages import CHECKOUT as CHECKOUT
+from rig.pages import page
 from rig.storage import REGION
 
-CHECKOUT = Path(__file__).parents[3]
-PAGE = CHECKOUT / "docs/engines.md"
+PAGE = page("docs/engines.md")
 LOGIN_SETTING = re.compile(r"oauth2|\$CLIENT_", re.IGNORECASE)
 
 
 def block(heading: str) -> str:
-    """The first code block under a heading."""
-    pattern = rf"^#+ {re.escape(heading)}\n.*?^```\w+\n(.*?)^```"
-    found = re.search(pattern, PAGE.read_text(), re.MULTILINE | re.DOTALL)
-    if not found:
-        raise LookupError(f"{PAGE} has no code block under '{heading}'")
-    return found[1]
+    """The one code block under a heading."""
+    [text] = PAGE.take(heading)
+    return text
 
 
 def settings(heading: str, name: str, catalog: Endpoint) -> str:
@@ -47,7 +44,7 @@ def settings(heading: str, name: str, catalog: Endpoint) -> str:
 def storage_settings(engine: str, name: str, catalog: Endpoint) -> str:
     """What the engine needs besides its first block, to reach the storage as `catalog` says."""
     heading = f"{engine} with {catalog.access}"
-    needs_none = catalog.access is Access.VENDED and f"# {heading}\n" not in PAGE.read_text()
+    needs_none = catalog.access is Access.VENDED and not PAGE.blocks(heading)
     return "" if needs_none else settings(heading, name, catalog)
 
 
