@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use arc_swap::ArcSwap;
 
 use crate::auth::Grants;
-use crate::federation::{Catalogs, Place};
+use crate::federation::{Catalog, Catalogs, Place};
 use crate::protocol::{ApiError, Name, Namespace, Result};
 use crate::remote::{self, Remote, Remotes, remotes_for};
 use crate::settings::{Case, Settings, SettingsStore, unknown_name};
@@ -33,6 +33,12 @@ impl Snapshot {
     pub fn remote(&self, name: &str) -> Result<&Arc<Remote>> {
         let unknown = || ApiError::bad_request(unknown_name("remote", name, self.remotes.keys().map(AsRef::as_ref)));
         self.remotes.get(name).ok_or_else(unknown)
+    }
+
+    pub fn catalog(&self, name: &str) -> Result<&Catalog> {
+        let unknown =
+            || ApiError::bad_request(unknown_name("catalog", name, self.catalogs.iter().map(|catalog| &*catalog.name)));
+        self.catalogs.get(name).ok_or_else(unknown)
     }
 
     /// The one spelling under which the registry knows a place.

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::endpoint::{AdminRequest, Endpoint};
+use super::endpoint::{AdminRequest, Endpoint, flag_schema};
 use super::openapi::schema_of;
 use super::resources::unstored;
 use crate::audit::{Outcome, Record};
@@ -31,13 +31,14 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
     let sections: Map<_, _> =
         for_each_resource!(R => (R::PLURAL.to_owned(), section(schema_of::<R>()))).into_iter().collect();
     let bundle = json!({"type": "object", "properties": sections, "additionalProperties": false});
-    let flag = |description| json!({"type": "boolean", "description": description});
     let summary = "Create or replace many resources, all or none. A 400 also lists each of the `problems`";
     let apply = Endpoint::new(Method::POST, "apply", "applySettings", summary, schema_of::<Applied>(), |request| {
         Box::pin(apply(request))
     });
-    let query =
-        vec![("dry-run", flag("Only say what would change.")), ("prune", flag("Delete all that is not given."))];
+    let query = vec![
+        ("dry-run", flag_schema("Only say what would change.")),
+        ("prune", flag_schema("Delete all that is not given.")),
+    ];
     let summary = "Show all resources in the form that apply takes, without secrets";
     let export = Endpoint::new(Method::GET, "export", "exportSettings", summary, bundle.clone(), |request| {
         let sections: IndexMap<_, _> = request.gateway.settings().current().bundle().into_iter().collect();

@@ -1,5 +1,6 @@
 //! One admin endpoint, and what happens around every handler.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -137,8 +138,14 @@ impl AdminRequest<'_> {
     }
 
     /// An empty token asks for the first page.
-    pub(super) fn page_token(&self) -> Result<Option<String>> {
-        Ok(self.parameter("page-token")?.filter(|token| !token.is_empty()))
+    pub(super) fn page_token<T: FromStr>(&self) -> Result<Option<T>> {
+        // PostgreSQL takes no NUL in text.
+        let parse = |token: String| token.parse().ok().filter(|_| !token.contains('\0'));
+        let invalid = || ApiError::bad_request("page-token must be the next-page-token of an earlier reply");
+        self.parameter("page-token")?
+            .filter(|token| !token.is_empty())
+            .map(|token| parse(token).ok_or_else(invalid))
+            .transpose()
     }
 
     /// No body counts as an empty document.
@@ -156,6 +163,14 @@ impl AdminRequest<'_> {
             _ => Err(ApiError::bad_request(format!("page-size is over the limit of {MAX_PAGE_SIZE}"))),
         }
     }
+}
+
+pub(super) fn text_schema(description: &str) -> Value {
+    json!({"type": "string", "minLength": 1, "description": description})
+}
+
+pub(super) fn flag_schema(description: &str) -> Value {
+    json!({"type": "boolean", "description": description})
 }
 
 pub(super) fn paging_parameters() -> Vec<(&'static str, Value)> {

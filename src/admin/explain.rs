@@ -13,7 +13,7 @@ use crate::federation::Place;
 use crate::gateway::{Claim, storage_role};
 use crate::protocol::{ApiError, Caller, Name, Namespace, Result, Role, json_response, to_json};
 use crate::remote::{Authority, Privilege};
-use crate::settings::{Client, Cloud, Grant, Grantee, Remote, Settings, unknown_name};
+use crate::settings::{Client, Cloud, Grant, Grantee, Remote, Settings};
 
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -82,13 +82,7 @@ async fn explain(request: &AdminRequest<'_>) -> Result<Response> {
     let question: AccessQuestion = request.document()?;
     let snapshot = request.gateway.snapshot();
     let caller = question.caller(&snapshot.settings)?;
-    let catalog = snapshot.catalogs.get(&question.catalog).ok_or_else(|| {
-        ApiError::bad_request(unknown_name(
-            "catalog",
-            &question.catalog,
-            snapshot.catalogs.iter().map(|catalog| &*catalog.name),
-        ))
-    })?;
+    let catalog = snapshot.catalog(&question.catalog)?;
     let (namespace, table) = (&question.namespace, question.table.as_ref());
     let place = catalog.place(namespace, table)?;
     let access = snapshot.grants.of(&caller);

@@ -8,7 +8,7 @@ use super::endpoint::{AdminRequest, Endpoint, Handler, page_response, paging_par
 use super::openapi::{page_with, schema_of};
 use crate::audit::SettingChange;
 use crate::ownership::{Job, Move, MovePlan, MoveRequest, Survey, SurveyRequest, Work};
-use crate::protocol::{ApiError, Result, json_response, to_json};
+use crate::protocol::{Result, json_response, to_json};
 
 pub(super) fn endpoints() -> Vec<Endpoint> {
     let summary = "Move a table, or a namespace and its mounts, to another owner; with dry-run, only plan it";
@@ -61,9 +61,7 @@ fn endpoints_of<W: Work>(type_name: &str, summary: &str, body: Value, start: Han
 }
 
 async fn list<W: Work>(request: AdminRequest<'_>) -> Result<Response> {
-    let before = request.page_token()?.map(|token| token.parse()).transpose();
-    let before =
-        before.map_err(|_| ApiError::bad_request("page-token must be the next-page-token of an earlier reply"))?;
+    let before = request.page_token()?;
     let size = request.page_size()?;
     let jobs = request.gateway.ownership.jobs::<W>(before, size).await?;
     Ok(page_response(&jobs, jobs.last().filter(|_| jobs.len() == size).map(|job| job.id.to_string()).as_deref()))

@@ -50,7 +50,7 @@ pub(super) fn endpoints<R: Resource>() -> Vec<Endpoint> {
 
 fn list<R: Resource>(request: &AdminRequest<'_>) -> Result<Response> {
     let settings = request.gateway.settings().current();
-    let after = request.page_token()?.unwrap_or_default();
+    let after: String = request.page_token()?.unwrap_or_default();
     let mut rest = R::collection(&settings).range::<str, _>((Bound::Excluded(after.as_str()), Bound::Unbounded));
     let (names, items): (Vec<_>, Vec<_>) =
         rest.by_ref().take(request.page_size()?).map(|(name, stored)| (&**name, &stored.value)).unzip();

@@ -3,16 +3,14 @@
 use axum::response::{IntoResponse, Response};
 use http::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use utoipa::ToSchema;
 
-use super::endpoint::{AdminRequest, Endpoint, page_response, paging_parameters};
+use super::endpoint::{AdminRequest, Endpoint, flag_schema, page_response, paging_parameters, text_schema};
 use super::openapi::{page_of, schema_of};
 use crate::federation::Place;
 use crate::ownership::{Scope, Table, TableReport};
 use crate::protocol::{ApiError, Name, Namespace, Result, Role, UNIT_SEPARATOR, json_response, to_json};
 use crate::remote::{Authority, Privilege};
-use crate::settings::unknown_name;
 use crate::snapshot::Snapshot;
 
 #[derive(Deserialize, ToSchema)]
@@ -31,14 +29,13 @@ pub(super) struct KnownNamespace {
 }
 
 pub(super) fn endpoints() -> Vec<Endpoint> {
-    let text = |description| json!({"type": "string", "minLength": 1, "description": description});
     let filters = [
-        ("remote", text("Only tables with a place at this remote.")),
-        ("catalog", text("In place of remote: namespace and name are as this catalog has them.")),
-        ("namespace", text("Levels are separated by %1F.")),
-        ("name", text("One place. Its remote is asked if the registry has not seen it.")),
-        ("starts-with", text("With a namespace: only names that begin so.")),
-        ("conflicts", json!({"type": "boolean", "description": "Only tables that need an admin."})),
+        ("remote", text_schema("Only tables with a place at this remote.")),
+        ("catalog", text_schema("In place of remote: namespace and name are as this catalog has them.")),
+        ("namespace", text_schema("Levels are separated by %1F.")),
+        ("name", text_schema("One place. Its remote is asked if the registry has not seen it.")),
+        ("starts-with", text_schema("With a namespace: only names that begin so.")),
+        ("conflicts", flag_schema("Only tables that need an admin.")),
     ];
     let one = schema_of::<TableReport>;
     let list = Endpoint::new(
@@ -68,7 +65,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
     vec![
         Endpoint {
             role: Some(Role::Audit),
-            query: [vec![("remote", text("It is needed."))], paging_parameters()].concat(),
+            query: [vec![("remote", text_schema("It is needed."))], paging_parameters()].concat(),
             ..namespaces
         },
         Endpoint { role: Some(Role::Audit), query: filters.into_iter().chain(paging_parameters()).collect(), ..list },
@@ -101,14 +98,7 @@ fn place_of(request: &AdminRequest<'_>, snapshot: &Snapshot) -> Result<Option<Pl
             name,
         })),
         (None, Some(catalog), Some(namespace)) => {
-            let unknown = || {
-                ApiError::bad_request(unknown_name(
-                    "catalog",
-                    &catalog,
-                    snapshot.catalogs.iter().map(|catalog| &*catalog.name),
-                ))
-            };
-            let place = snapshot.catalogs.get(&catalog).ok_or_else(unknown)?.place(&namespace, name.as_ref())?;
+            let place = snapshot.catalog(&catalog)?.place(&namespace, name.as_ref())?;
             place
                 .ok_or_else(|| ApiError::bad_request(format!("No mount of the catalog '{catalog}' holds {namespace}")))
                 .map(Some)
@@ -119,7 +109,8 @@ fn place_of(request: &AdminRequest<'_>, snapshot: &Snapshot) -> Result<Option<Pl
 
 async fn list(request: AdminRequest<'_>) -> Result<Response> {
     let (snapshot, ownership) = (request.gateway.snapshot(), &request.gateway.ownership);
-    let (after, size, start) = (key_after(&request)?, request.page_size()?, request.parameter("starts-with")?);
+    let (after, size, start) =
+        (request.page_token::<String>()?.unwrap_or_default(), request.page_size()?, request.parameter("starts-with")?);
     let place = place_of(&request, &snapshot)?;
     if start.is_some() && place.as_ref().is_none_or(|place| place.namespace.is_empty() || place.name.is_some()) {
         return Err(ApiError::bad_request("starts-with needs a namespace, and goes with no name"));
@@ -140,15 +131,11 @@ async fn list(request: AdminRequest<'_>) -> Result<Response> {
     Ok(page_response(&tables.iter().map(TableReport::from).collect::<Vec<_>>(), next.as_deref()))
 }
 
-fn key_after(request: &AdminRequest<'_>) -> Result<String> {
-    let after = Some(request.page_token()?.unwrap_or_default()).filter(|after| !after.contains('\0'));
-    after.ok_or_else(|| ApiError::bad_request("page-token must be the next-page-token of an earlier reply"))
-}
-
 async fn namespaces(request: AdminRequest<'_>) -> Result<Response> {
     let remote = request.parameter("remote")?.ok_or_else(|| ApiError::bad_request("remote is missing"))?;
     request.gateway.snapshot().remote(&remote)?;
-    let (after, size, ownership) = (key_after(&request)?, request.page_size()?, &request.gateway.ownership);
+    let (after, size, ownership) =
+        (request.page_token::<String>()?.unwrap_or_default(), request.page_size()?, &request.gateway.ownership);
     ownership.store_sightings().await?;
     let (found, next) = ownership.registry.namespaces(&remote, &after, size).await?;
     let items: Vec<_> = found.into_iter().map(|(namespace, tables)| KnownNamespace { namespace, tables }).collect();

@@ -170,12 +170,7 @@ impl Authenticator {
             }
             _ => None,
         };
-        self.issue(session.ok_or_else(|| {
-            ApiError::forbidden(format!(
-                "{} may not act for a user; only a client with may-impersonate may",
-                client.caller.principal
-            ))
-        })?)
+        self.issue(session.ok_or_else(|| client.caller.may_not_impersonate())?)
     }
 
     fn issue(&self, Session { caller, origin, ends_at }: Session) -> Result<IssuedToken> {

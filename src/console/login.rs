@@ -78,7 +78,8 @@ fn pending_cookie(value: String, back_to: &Url) -> Cookie<'static> {
 
 pub(super) async fn finish(State(console): State<Arc<Console>>, request: Parts) -> Response {
     console
-        .recorded(&request, "consoleLogin", async |trail| {
+        .gateway
+        .recorded(&request, Some("consoleLogin"), async |trail| {
             Ok(console.take_back(&request, trail).await.unwrap_or_else(|setback| {
                 trail.record.error = Some(setback.0.into());
                 setback.redirect("./")
@@ -95,7 +96,8 @@ pub(super) async fn with_token(State(console): State<Arc<Console>>, request: Req
     }
     let (request, body) = request.into_parts();
     console
-        .recorded(&request, "consoleLogin", async |trail| {
+        .gateway
+        .recorded(&request, Some("consoleLogin"), async |trail| {
             require_own_page(&request.headers)?;
             let Pasted { token } = parse_document(&read_request_body(body, MAX_BODY_BYTES).await?)?;
             let mut cookie = console
@@ -110,7 +112,8 @@ pub(super) async fn with_token(State(console): State<Arc<Console>>, request: Req
 
 pub(super) async fn log_out(State(console): State<Arc<Console>>, request: Parts) -> Response {
     console
-        .recorded(&request, "consoleLogout", async |trail| {
+        .gateway
+        .recorded(&request, Some("consoleLogout"), async |trail| {
             require_own_page(&request.headers)?;
             let (session, removal) = console.close_session(&request.headers).await?;
             if let Some(session) = session {
@@ -130,22 +133,6 @@ impl Setback {
 }
 
 impl Console {
-    async fn recorded(
-        &self,
-        request: &Parts,
-        operation: &'static str,
-        work: impl AsyncFnOnce(&mut Trail) -> Result<Response>,
-    ) -> Response {
-        match self.gateway.begin(request).await {
-            Ok(mut trail) => {
-                trail.record.operation = Some(operation.into());
-                let result = work(&mut trail).await;
-                trail.conclude(result)
-            }
-            Err(error) => Trail::unrecorded(error),
-        }
-    }
-
     /// The issuer's login, and where it sends people back to.
     fn way_to(&self, issuer: &str) -> Result<(Doorway, Url), Setback> {
         let public_url = self.gateway.outbound().client.policy().public_url.as_ref();

@@ -10,7 +10,6 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use tower::ServiceExt;
 
 use super::{Console, require_own_page};
-use crate::audit::Trail;
 use crate::protocol::{ApiError, Operation, Result, find_operation};
 
 /// Of the catalog's operations, those that neither write nor give access to storage.
@@ -35,10 +34,7 @@ pub(super) async fn to_api(State(console): State<Arc<Console>>, request: Request
             let Ok(response) = console.api.clone().oneshot(Request::from_parts(request, body)).await;
             response
         }
-        Err(error) => match console.gateway.begin(&request).await {
-            Ok(trail) => trail.conclude(Err(error)),
-            Err(error) => Trail::unrecorded(error),
-        },
+        Err(error) => console.gateway.recorded(&request, None, async |_| Err(error)).await,
     }
 }
 

@@ -10,7 +10,6 @@ use http::request::Parts;
 use serde_json::{Value, json};
 
 use super::Gateway;
-use crate::audit::Trail;
 use crate::protocol::{ApiError, Result};
 
 const KEYS_PATH: &str = "/.well-known/jwks.json";
@@ -26,13 +25,7 @@ pub fn router() -> Router<Arc<Gateway>> {
 }
 
 async fn publish(gateway: &Gateway, request: &Parts, operation: &'static str, document: Result<Value>) -> Response {
-    match gateway.begin(request).await {
-        Ok(mut trail) => {
-            trail.record.operation = Some(operation.into());
-            trail.conclude(document.map(|document| Json(document).into_response()))
-        }
-        Err(error) => Trail::unrecorded(error),
-    }
+    gateway.recorded(request, Some(operation), async |_| Ok(Json(document?).into_response())).await
 }
 
 fn public_url(gateway: &Gateway) -> Result<&str> {

@@ -102,13 +102,7 @@ pub(super) fn acting_caller(
         return Ok(caller);
     }
     let client = caller.principal.strip_prefix("client:").and_then(|name| settings.find::<Client>(name));
-    let refusal = || {
-        ApiError::forbidden(format!(
-            "{} may not act for a user; only a client with may-impersonate may",
-            caller.principal
-        ))
-    };
-    client.and_then(|client| client.impersonated(&user)).map(Arc::new).ok_or_else(refusal)
+    client.and_then(|client| client.impersonated(&user)).map(Arc::new).ok_or_else(|| caller.may_not_impersonate())
 }
 
 impl<'a> Exchange<'a> {
@@ -122,8 +116,8 @@ impl<'a> Exchange<'a> {
     }
 
     /// For a staged table, a new ticket or the one that this request came with.
-    pub(super) fn ticket_for(&self, reply: &Vended<'_>, granted: &Granted) -> Result<Option<String>> {
-        let (Some(table), true) = (reply.table, self.stages_table()) else {
+    pub(super) fn ticket_for(&self, reply: &Vended<'_>, granted: &Granted, is_staged: bool) -> Result<Option<String>> {
+        let (Some(table), true) = (reply.table, is_staged) else {
             return Ok(self.query.get("staged")?.map(Into::into));
         };
         let signing = match granted {

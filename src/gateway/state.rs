@@ -65,6 +65,23 @@ impl Gateway {
         self.begin_from(request.extensions.get().copied(), &request.headers).await
     }
 
+    /// Answers a request that is of neither API, and records it.
+    pub async fn recorded(
+        &self,
+        request: &Parts,
+        operation: Option<&'static str>,
+        work: impl AsyncFnOnce(&mut Trail) -> Result<Response>,
+    ) -> Response {
+        match self.begin(request).await {
+            Ok(mut trail) => {
+                trail.record.operation = operation.map(Into::into);
+                let result = work(&mut trail).await;
+                trail.conclude(result)
+            }
+            Err(error) => Trail::unrecorded(error),
+        }
+    }
+
     pub(super) async fn begin_from(&self, peer: Option<IpAddr>, headers: &HeaderMap) -> Result<Trail> {
         let mut trail = self.log.begin().await?;
         (trail.record.source, trail.record.engine) =

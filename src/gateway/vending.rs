@@ -269,7 +269,8 @@ impl Exchange<'_> {
     pub(super) async fn vend(&mut self, reply: &Vended<'_>, wish: Wish, body: &mut Object) -> Result<bool> {
         let granted = self.grant(reply, wish).await?;
         let is_refresh = self.route.operation == Operation::LoadCredentials;
-        let ticket = self.ticket_for(reply, &granted)?;
+        let is_staged = self.stages_table();
+        let ticket = self.ticket_for(reply, &granted, is_staged)?;
         let credentials = match &granted {
             Granted::Credentials(credentials) => credentials.iter().collect(),
             Granted::Minted(lease) => vec![&lease.value],
@@ -298,7 +299,7 @@ impl Exchange<'_> {
         let can_refresh =
             !["Apache Iceberg 1.7.", "Apache Iceberg 1.8."].iter().any(|old| client.starts_with(old.as_bytes()));
         // Without a ticket, the refresh would find no table.
-        let can_refresh = can_refresh && (ticket.is_some() || !self.stages_table());
+        let can_refresh = can_refresh && (ticket.is_some() || !is_staged);
         let refresh = can_refresh.then(|| self.endpoint(Operation::LoadCredentials, ticket.as_deref()));
         Credential::write_all(&credentials, reply.settings, refresh.as_deref(), is_refresh, body);
         Ok(true)

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 
+use super::ApiError;
+
 pub const BOOTSTRAP_ADMIN: &str = "admin";
 /// The issuer name under which the groups of the gateway's own clients go.
 pub const CLIENT_GROUPS: &str = "clients";
@@ -45,6 +47,13 @@ impl Caller {
     pub fn user<'a>(issuer: &str, subject: &str, groups: impl Iterator<Item = &'a str>) -> Self {
         let groups = groups.map(|group| format!("group:{issuer}/{group}")).chain([format!("user:{issuer}/*")]);
         Self::new(&format!("user:{issuer}/{subject}"), groups.collect())
+    }
+
+    pub fn may_not_impersonate(&self) -> ApiError {
+        ApiError::forbidden(format!(
+            "{} may not act for a user; only a client with may-impersonate may",
+            self.principal
+        ))
     }
 
     /// Every name by which a grant or a mapping can reach this caller.

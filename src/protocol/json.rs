@@ -46,7 +46,7 @@ impl Object {
     /// Checks the whole text. A repeated field is refused, because parsers disagree about which one counts.
     pub fn parse(json: &Bytes) -> Result<Self, JsonError> {
         let (object, length) = Self::parse_leading(json)?;
-        if !json[length..].trim_ascii().is_empty() {
+        if !json[length..].iter().all(|byte| b" \t\r\n".contains(byte)) {
             return Err(JsonError::new("text follows the JSON object"));
         }
         Ok(object)

@@ -164,10 +164,12 @@ impl SignRequest {
     fn role_needed(&self, folders: &[Folder], store: &Store) -> Result<Role, String> {
         let is_region =
             !self.region.is_empty() && self.region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-        let uri =
-            self.uri.parse::<Uri>().ok().filter(|_| {
-                is_region && !self.uri.contains('#') && self.provider.as_ref().is_none_or(|name| name == "s3")
-            });
+        let uri = self.uri.parse::<Uri>().ok().filter(|uri| {
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && is_region
+                && !self.uri.contains('#')
+                && self.provider.as_ref().is_none_or(|name| name == "s3")
+        });
         let uri = uri.ok_or("its uri, region or provider is not that of an S3 request")?;
         let (bucket, key) = store.object_of(&uri, &self.region)?;
         let require = |bucket: &str, key: &str| {

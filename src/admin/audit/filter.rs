@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::admin::endpoint::AdminRequest;
+use crate::admin::endpoint::{AdminRequest, text_schema};
 use crate::admin::openapi::schema_of;
 use crate::audit::{Filter, Outcome, Topic, View};
 use crate::federation::Place;
@@ -33,20 +33,16 @@ const OWN_OPERATIONS: [&str; 9] = [
     "getOpenIdConfiguration",
 ];
 
-fn text(description: &str) -> Value {
-    json!({"type": "string", "minLength": 1, "description": description})
-}
-
 pub(super) fn time(description: &str) -> Value {
-    text(&format!("{description} As in 2027-03-01T09:30:00Z, or 2027-03-01 for that day's start in UTC."))
+    text_schema(&format!("{description} As in 2027-03-01T09:30:00Z, or 2027-03-01 for that day's start in UTC."))
 }
 
 pub(super) fn table_parameters() -> Vec<(&'static str, Value)> {
     vec![
-        ("catalog", text("The namespace and table are then as this catalog has them.")),
-        ("remote", text("Without a catalog, the namespace and table are then as this remote has them.")),
-        ("namespace", text("Levels are separated by %1F. Without a table, also all under it.")),
-        ("table", text("Also finds the table under its former and later names.")),
+        ("catalog", text_schema("The namespace and table are then as this catalog has them.")),
+        ("remote", text_schema("Without a catalog, the namespace and table are then as this remote has them.")),
+        ("namespace", text_schema("Levels are separated by %1F. Without a table, also all under it.")),
+        ("table", text_schema("Also finds the table under its former and later names.")),
         ("table-id", json!({"type": "string", "format": "uuid"})),
         ("since", time("The earliest time.")),
         ("until", time("Only before this time.")),
@@ -56,9 +52,9 @@ pub(super) fn table_parameters() -> Vec<(&'static str, Value)> {
 pub(super) fn parameters() -> Vec<(&'static str, Value)> {
     let others = [
         ("request-id", json!({"type": "string", "format": "uuid"})),
-        ("principal", text("Such as client:etl.")),
-        ("actor", text("The client that impersonated the principal.")),
-        ("operation", text("An operationId, such as updateTable.")),
+        ("principal", text_schema("Such as client:etl.")),
+        ("actor", text_schema("The client that impersonated the principal.")),
+        ("operation", text_schema("An operationId, such as updateTable.")),
         ("outcome", schema_of::<Outcome>()),
     ];
     others.into_iter().chain(table_parameters()).collect()

@@ -105,9 +105,7 @@ async fn traffic(request: AdminRequest<'_>) -> Result<Response> {
 }
 
 async fn search(request: AdminRequest<'_>) -> Result<Response> {
-    let before = request.page_token()?.map(|token| token.parse()).transpose();
-    let before =
-        before.map_err(|_| ApiError::bad_request("page-token must be the next-page-token of an earlier reply"))?;
+    let before = request.page_token()?;
     let (size, view) = (request.page_size_or(PAGE_SIZE)?, request.gateway.log.view().await?);
     let (entries, next) = view.page(&filter_of(&request, &view).await?, before.unwrap_or(i64::MAX), size).await?;
     let lines: serde_json::Result<Vec<&RawValue>> =

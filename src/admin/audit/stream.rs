@@ -15,7 +15,7 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::filter::{self, filter_of, typed};
-use crate::admin::endpoint::AdminRequest;
+use crate::admin::endpoint::{AdminRequest, flag_schema};
 use crate::audit::{CsvWriter, Entry, Filter, Order, Transcript, View};
 use crate::auth::require_gateway_role;
 use crate::gateway::Gateway;
@@ -40,7 +40,7 @@ pub(super) fn parameters() -> Vec<(&'static str, Value)> {
         "Go on with new entries for as long as the caller may read them. Without after or since, begin with the next.";
     vec![
         ("format", json!({"type": "string", "enum": ["jsonl", "csv"], "default": "jsonl"})),
-        ("follow", json!({"type": "boolean", "description": follow})),
+        ("follow", flag_schema(follow)),
     ]
 }
 
