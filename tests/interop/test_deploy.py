@@ -284,6 +284,7 @@ def literal_secrets():
         ({"gateway": {"publicURL": "https://floegate.example"}}, "publicURL"),
         ({"gateway": {"auditRetention": "400"}}, "auditRetention"),
         ({"gateway": {"cacheMib": 800}}, "at least 1056Mi"),
+        ({"secretFiles": {"secrets": ["floegate"]}}, "own secrets"),
         ({"settings": {"remote": {}}}, "remote"),
         (SQLITE | {"replicas": 2}, "replicas"),
         (SQLITE | {"persistence": {"enabled": False}}, "enabled"),
@@ -531,12 +532,17 @@ def test_one_pod_with_tls_keeps_its_tables_drains_and_prunes(shell, cluster, mon
         caller.error(401, "GET", ORDERS)
 
 
-def test_a_local_remote_takes_no_table_that_would_vanish_with_the_pod(shell, cluster):
+def test_a_pod_verifies_its_database_and_takes_no_table_that_would_vanish(shell, cluster):
     values = IMAGE | {"settings": EVERYTHING["settings"], "gateway": {"drainDelaySeconds": 0}}
-    shell.write("values.yaml", yaml.safe_dump(values))
-    with postgres.start(folder_in(shell.home), 5432, "a", "b", "c"), ExitStack() as stack:
+    shell.write("values.yaml", yaml.safe_dump(values | {"secretFiles": {"secrets": ["logins"]}}))
+    options = "sslmode=verify-full&sslrootcert=/etc/floegate/secrets/database-ca.pem"
+    folder = folder_in(shell.home)
+    with postgres.start(folder, 5432, "a", "b", "c"), ExitStack() as stack:
         release = Release(shell, cluster, "stateless", stack)
-        release.create_secrets(floegate={"database-url": "postgres://a:b@127.0.0.1/c"})
+        release.create_secrets(
+            floegate={"database-url": f"postgres://a:b@127.0.0.1/c?{options}"},
+            logins={"database-ca.pem": (folder / "cert.pem").read_text()},
+        )
         release.succeed("helm install floegate deploy/chart -n stateless --values values.yaml")
         refusal = create_orders(manager_of_scratch(release.process))
         assert "Read-only file system" in refusal.json()["error"]["message"]

@@ -59,7 +59,7 @@ labels:
 
 {{/* What the gateway's pods and the Job's have in common. */}}
 {{- define "floegate.pod" -}}
-# A Service named floegate-database would otherwise set FLOEGATE_DATABASE_* variables.
+# Otherwise Services would put FLOEGATE_PORT and the like among the gateway's own variables.
 enableServiceLinks: false
 automountServiceAccountToken: false
 securityContext:
@@ -91,7 +91,12 @@ securityContext:
 {{- end }}
 
 {{/* A schema cannot compare two values. */}}
-{{- define "floegate.checkMemory" -}}
+{{- define "floegate.checkValues" -}}
+{{- range list .Values.secretKey.secret .Values.adminToken.secret .Values.database.secret .Values.tls.secret }}
+{{- if has . $.Values.secretFiles.secrets }}
+{{- fail (printf "secretFiles.secrets must not name %s: an admin could send the gateway's own secrets to a remote" .) }}
+{{- end }}
+{{- end }}
 {{- with dig "limits" "memory" "" .Values.resources }}
 {{- $limit := mul (regexFind "^[0-9]+" .) (ternary 1024 1 (hasSuffix "Gi" .)) }}
 {{- $needed := add $.Values.gateway.cacheMib 256 }}

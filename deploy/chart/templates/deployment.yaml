@@ -1,4 +1,4 @@
-{{- include "floegate.checkMemory" . }}
+{{- include "floegate.checkValues" . }}
 {{- $gateway := .Values.gateway }}
 {{- $scheme := include "floegate.scheme" . | upper }}
 {{- $ingressUrl := ternary (printf "https://%s" .Values.ingress.host) "" .Values.ingress.enabled -}}
