@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     if not config.getoption("full"):
         config.hook.pytest_deselected(items=[item for item in items if _needs_full(item)])
         items[:] = [item for item in items if not _needs_full(item)]
+    items.sort(key=lambda item: bool(item.get_closest_marker("last")))
 
 
 def _needs_full(item: pytest.Item) -> bool:

@@ -20,11 +20,11 @@ import requests
 from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from rig import pages
 from rig.delegation import Delegation
 from rig.endpoint import Access, Endpoint
 from rig.engines import duckdb
 from rig.engines.engine import Table
-from rig.manual import CHECKOUT
 from rig.process import WAIT_DEADLINE_SECONDS, eventually, free_port, loopback_url, running
 from rig.servers import gateway, proxy
 from rig.storage import Storage
@@ -32,7 +32,7 @@ from rig.vault import WAYS
 from rig.wire import HangUpError, Reply, serving
 from rig.work import FIRST, MORE
 
-PAGE = CHECKOUT / "docs/audit.md"
+PAGE = pages.page("docs/audit.md")
 # An engine's settings name a store even where all files are local.
 NO_STORAGE = Storage("http://127.0.0.1:9", "unused")
 # Several batches of rows, so that the data file exists well before its commit.
@@ -301,13 +301,9 @@ def test_an_independent_script_verifies_an_export(server):
     assert not chain_holds(lines[:-1], log_id)
 
 
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
-
-
 def commands_for_today(webhook_url):
     """The page's commands, with the values that only fit its story replaced."""
-    now, script = datetime.now(UTC), "".join(blocks("sh"))
+    now, script = datetime.now(UTC), "".join(PAGE.take(language="sh"))
     stand_ins = {
         "2027-03-01": str((now - timedelta(days=1)).date()),
         "2027-04-01": str((now + timedelta(days=2)).date()),
@@ -358,7 +354,7 @@ def test_the_commands_and_the_query_of_the_manual_run(stage, server, duck, tmp_p
 
     eventually(lambda: exported_through(server))
     duck.attach("scratch", scratch)
-    [query] = blocks("sql")
+    [query] = PAGE.take(language="sql")
     by_manager = server.audit(principal="client:lake-manage", outcome="ok")
     expected = sum(record["table"] == "orders" for record in by_manager)
     assert dict(duck.sql(query))["client:lake-manage"] == expected

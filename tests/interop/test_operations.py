@@ -16,6 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
+from rig import pages
 from rig.endpoint import Endpoint
 from rig.engines import duckdb
 from rig.engines.engine import Table
@@ -199,7 +200,7 @@ def test_pyiceberg_works_over_tls_once_it_trusts_the_certificate(stage, tmp_path
 
 
 def test_the_commands_of_the_manual_restore_the_moment_of_the_backup(stage, tmp_path):
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL))
+    [script] = pages.page("docs/operations.md").take("Backup, restore, and the way to PostgreSQL")
     (tmp_path / "floegate").symlink_to(os.environ["FLOEGATE_BIN"])
     data, port = tmp_path / "data", free_port()
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "FLOEGATE_DATA_DIR": str(data)}

@@ -1,18 +1,19 @@
 """The recipes in docs/remotes.md. The gateway saves each, and none is ever called."""
 
 import json
-import re
 
 import pytest
 
-from rig.manual import CHECKOUT
+from rig.pages import CHECKOUT, page
 
 PAGE = (CHECKOUT / "docs/remotes.md").read_text()
-RECIPES = [json.loads(text) for text in re.findall(r"^```json\n(.*?)^```", PAGE, re.M | re.S)]
+BLOCKS = page("docs/remotes.md").blocks(language="json")
+RECIPES = [json.loads(block.source) for block in BLOCKS]
 
 
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe["kind"])
-def test_the_gateway_accepts_the_recipe(stage, recipe):
+@pytest.mark.parametrize("block", BLOCKS, ids=[recipe["kind"] for recipe in RECIPES])
+def test_the_gateway_accepts_the_recipe(stage, block):
+    recipe = json.loads(block.take())
     saved = stage.gateway.admin("PUT", "remotes/recipe", json=recipe)
     # Left in place, it would be an address that background work might call.
     stage.gateway.admin("PUT", "remotes/recipe", json={"kind": "local"})
