@@ -90,6 +90,10 @@ def api_registry(site: Installation, watch: Stopwatch) -> None:
     registry = watch.group("Admin: the registry", site.admin)
     registry.call("searchTables", query="page-size=100")
     registry.call("searchTables, conflicts", query="conflicts=true")
+    prefix = "remote=home&namespace=db&starts-with"
+    registry.call("searchTables, a common prefix", query=f"{prefix}=table_&page-size=100")
+    registry.call("searchTables, a rare prefix", query=f"{prefix}=table_{site.scale - 1}")
+    registry.call("searchNamespaces", query="remote=home")
     name, table_id = unclaimed_table(site)
     registry.call("getTable", id=table_id)
     owner = {"remote": "far", "namespace": ["sales_prod"], "name": name}
@@ -128,6 +132,10 @@ def api_whole_log(site: Installation, watch: Stopwatch) -> None:
     for operation in ["exportAudit", "verifyAudit", "reportUsage"]:
         whole.call(operation)
     whole.call("exportAudit, as CSV", query="format=csv")
+
+
+def api_traffic(site: Installation, watch: Stopwatch) -> None:
+    watch.group("Admin: the last hour's traffic", site.admin).call("reportTraffic")
 
 
 def monitoring(site: Installation, watch: Stopwatch) -> None:
@@ -214,6 +222,7 @@ ALL = [
     api_log_searches,
     api_reach,
     api_whole_log,
+    api_traffic,
     cli_settings,
     cli_lookups,
     cli_registry,

@@ -105,6 +105,9 @@ def install(bench: Bench, scale: int) -> Installation:
     fill_local_catalog(engine, folder / "data/warehouse", scale)
     for number in range(scale // 10):
         admin.put(f"clients/client-{number}", {})
+    for number in range(scale // 100):
+        admin.put(f"remotes/checked-{number}", {"kind": "local"})
+        admin.send("POST", f"/admin/v1/remotes/checked-{number}/check", {})
     granular = admin.new_client(
         "granular", [{**ON_SALES, "table": f"table_{number}"} for number in range(scale)]
     )

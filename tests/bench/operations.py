@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 
 import admin_calls
+import platform_calls
 import rest_calls
 from installation import install
 from interfaces import commands
@@ -16,12 +17,14 @@ SCALES = [100, 1000 * shortened(10)]
 REPEATS, SECONDS = shortened(30), 0.7
 # They run until they are stopped. `peer` times a start.
 SERVING_COMMANDS = {"serve", "demo"}
+# The first waits for a person at an issuer, and the second forgets what that person did.
+PERSONAL_COMMANDS = {"login", "logout"}
 
 
 def time_all(bench: Bench, scale: int) -> dict[tuple[str, str], float]:
     with bench.briefly() as brief:
         site, watch = install(brief, scale), Stopwatch()
-        for series in [*rest_calls.ALL, *admin_calls.ALL]:
+        for series in [*rest_calls.ALL, *admin_calls.ALL, *platform_calls.ALL]:
             deadline = time.monotonic() + SECONDS
             for _ in range(1 + REPEATS):
                 series(site, watch)
@@ -44,5 +47,6 @@ def measure(bench: Bench) -> None:
             rows.append([group, str(len(calls)), f"`{operation}`{comma}{variant}", *times])
     print_table("Milliseconds for one call", rows)
     timed = {label.split(",")[0] for _, label in large}
-    if missed := {*ROUTES, *commands()} - timed - SERVING_COMMANDS:
+    print("\nLeft out, since they need a person: `login`, `logout`, the console's OIDC login.")
+    if missed := {*ROUTES, *commands()} - timed - SERVING_COMMANDS - PERSONAL_COMMANDS:
         print(f"\nNot timed: {', '.join(sorted(missed))}.")

@@ -88,12 +88,17 @@ class Server:
         return int(kibibytes[1]) * 1024 / 1e6
 
 
+class RefusedError(RuntimeError):
+    """A call or a command did not succeed."""
+
+
 class Caller:
     """One connection with one token. Any answer but a success is an error, so none is timed."""
 
     def __init__(self, server: Server, token: str) -> None:
         self.server, self.token = server, token
         self.connection = http.client.HTTPConnection("127.0.0.1", server.port)
+        self.headers = {"Authorization": f"Bearer {token}"}
 
     def send(self, method: str, path: str, body: object = None) -> bytes:
         return self._exchange(method, path, body)[1]
@@ -106,11 +111,11 @@ class Caller:
 
     def _exchange(self, method: str, path: str, body: object) -> tuple[Message, bytes]:
         payload = body if body is None or isinstance(body, str) else json.dumps(body)
-        self.connection.request(method, path, payload, {"Authorization": f"Bearer {self.token}"})
+        self.connection.request(method, path, payload, self.headers)
         response = self.connection.getresponse()
         reply = response.read()
         if response.status >= 300:
-            raise RuntimeError(f"{method} {path}: {response.status} {reply[:300]!r}")
+            raise RefusedError(f"{method} {path}: {response.status} {reply[:300]!r}")
         return response.headers, reply
 
     def json(self, method: str, path: str, body: object = None) -> Any:
@@ -125,7 +130,7 @@ class Caller:
         program = [os.environ["FLOEGATE_BIN"], *arguments.split()]
         done = subprocess.run(program, env=environment, capture_output=True)
         if done.returncode != 0:
-            raise RuntimeError(f"floegate {arguments}: {done.stderr.decode()}")
+            raise RefusedError(f"floegate {arguments}: {done.stderr.decode()}")
 
     def log_in(self, client: str) -> "Caller":
         form = {"grant_type": "client_credentials", "client_id": client, "client_secret": "secret"}
@@ -133,6 +138,12 @@ class Caller:
             self.server,
             self.json("POST", "/v1/oauth/tokens", urllib.parse.urlencode(form))["access_token"],
         )
+
+    def open_console(self) -> None:
+        """Trades the token for a session, with which the later calls are made as a page's are."""
+        self.headers = {"X-Floegate-Console": "1", "Content-Type": "application/json"}
+        headers, _ = self._exchange("POST", "/console/session", {"token": self.token})
+        self.headers["Cookie"] = headers.get("Set-Cookie", "").partition(";")[0]
 
     def new_client(self, name: str, grants: list[dict[str, object]]) -> "Caller":
         self.put(f"clients/{name}", {"client-secret": "secret"})
