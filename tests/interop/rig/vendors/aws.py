@@ -16,7 +16,7 @@ from botocore.credentials import Credentials
 from rig.storage import Storage
 from rig.vendors.catalog import bad_request
 from rig.vendors.routes import Call
-from rig.vendors.trust import Issuers, require, require_fields
+from rig.vendors.trust import Issuers, LoginError, require, require_fields
 from rig.vendors.vendor import HOUR, Vendor
 from rig.wire import Json, Reply, Request
 
@@ -33,6 +33,7 @@ SIGNATURE = re.compile(
 # AWS's own words, since only they tell a wrong login from a lack of rights.
 UNKNOWN_KEY = "The security token included in the request is invalid."
 WRONG_SIGNATURE = "The request signature we calculated does not match the signature you provided."
+STS_CODES = {UNKNOWN_KEY: "InvalidClientTokenId", WRONG_SIGNATURE: "SignatureDoesNotMatch"}
 MAX_CLOCK_SKEW = datetime.timedelta(minutes=5)
 
 
@@ -62,7 +63,7 @@ class AwsVendor(Vendor):
         return super().address() | {"region": REGION}
 
     def token_endpoints(self) -> dict[str, Callable[[Request], Reply]]:
-        return {"/": self._assume_role}
+        return {"/": self._sts}
 
     def login_address(self, login_type: str) -> dict[str, str]:
         return {"sts-endpoint": self.url} if login_type == "sigv4" else {}
@@ -79,9 +80,10 @@ class AwsVendor(Vendor):
     def refuse_call(self, problem: str) -> Reply:
         return Reply(403, {"message": problem})
 
-    def refuse_login(self, request: Request, problem: str) -> Reply:
-        error = f"<Type>Sender</Type><Code>AccessDenied</Code><Message>{escape(problem)}</Message>"
-        return _xml(403, f"<ErrorResponse><Error>{error}</Error></ErrorResponse>")
+    def refuse_login(self, request: Request, error: LoginError) -> Reply:
+        code = STS_CODES.get(str(error), "AccessDenied")
+        fields = f"<Type>Sender</Type><Code>{code}</Code><Message>{escape(str(error))}</Message>"
+        return _xml(403, f"<ErrorResponse><Error>{fields}</Error></ErrorResponse>")
 
     def unrouted(self, request: Request) -> Reply:
         return _xml(404, "<UnknownOperationException/>")
@@ -136,10 +138,21 @@ class AwsVendor(Vendor):
         require(given["signature"] == expected, WRONG_SIGNATURE)
         return key.who
 
-    def _assume_role(self, request: Request) -> Reply:
-        self._verify_signature(request, service="sts")
-        form = request.form
-        require_fields(form, Action="AssumeRole", Version="2011-06-15")
+    def _sts(self, request: Request) -> Reply:
+        who = self._verify_signature(request, service="sts")
+        require_fields(request.form, Version="2011-06-15")
+        if request.form.get("Action") != "GetCallerIdentity":
+            return self._assume_role(request.form)
+        return _xml(
+            200,
+            '<GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">'
+            f"<GetCallerIdentityResult><Arn>arn:aws:iam::{ACCOUNT}:{who}</Arn>"
+            f"<UserId>AIDASTANDIN</UserId><Account>{ACCOUNT}</Account>"
+            "</GetCallerIdentityResult></GetCallerIdentityResponse>",
+        )
+
+    def _assume_role(self, form: dict[str, str]) -> Reply:
+        require_fields(form, Action="AssumeRole")
         who = role_session(form.get("RoleArn"), form.get("RoleSessionName"))
         if form["RoleArn"] == ROLES["partner"]:
             require_fields(form, ExternalId=EXTERNAL_ID)

@@ -85,7 +85,8 @@ class BigLake(Vendor):
             audience="https://oauth2.googleapis.com/token",
             required=["iat", "exp", "scope"],
         )
-        require(claims["scope"] == SCOPE, f"the scope claim must be {SCOPE}")
+        invalid = "Invalid OAuth scope or ID token audience provided."
+        require(claims["scope"] == SCOPE, invalid, "invalid_scope")
         # Another subject would ask to act for a user of the domain.
         require(claims.get("sub", SERVICE_ACCOUNT) == SERVICE_ACCOUNT, "delegation is not allowed")
         require(claims["exp"] - claims["iat"] <= HOUR, "the JWT lasts over an hour")

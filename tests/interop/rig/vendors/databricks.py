@@ -53,10 +53,12 @@ class Databricks(Vendor):
 
     def _token(self, request: Request) -> Reply:
         form = request.form
-        require_fields(form, scope="all-apis")
+        unassigned = f"Scopes '{form.get('scope')}' are not assigned to the client"
+        require(form.get("scope") == "all-apis", unassigned, "access_denied")
         if form.get("grant_type") == "client_credentials":
             require(request.authorization("Basic"), "the client must use HTTP Basic")
-            require(request.client == (SERVICE_PRINCIPAL, SECRET), "wrong client or secret")
+            is_known = request.client == (SERVICE_PRINCIPAL, SECRET)
+            require(is_known, "Client authentication failed", "invalid_client")
             return self.issue(SERVICE_PRINCIPAL)
 
         require_fields(form, grant_type=TOKEN_EXCHANGE, subject_token_type=JWT_TYPE)

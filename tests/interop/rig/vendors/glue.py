@@ -11,6 +11,7 @@ from rig.vendors.trust import (
     ACCESS_TOKEN_TYPE,
     JWT_TYPE,
     TOKEN_EXCHANGE,
+    LoginError,
     require,
     require_fields,
     verify,
@@ -59,7 +60,8 @@ class Glue(AwsVendor):
             resource="glue.amazonaws.com",
         )
         for policy in form["scope"].split(" ") if "scope" in form else ():
-            require(policy.startswith(f"arn:aws:iam::{ACCOUNT}:policy/"), "scope is no policy")
+            is_policy = policy.startswith(f"arn:aws:iam::{ACCOUNT}:policy/")
+            require(is_policy, "scope is no policy", "invalid_scope")
         trusted = {self.issuers.gateway, self.issuers.company}
         claims = verify(form.get("subject_token", ""), dict.fromkeys(trusted, AUDIENCE))
         roles = claims.get(ROLES_CLAIM)
@@ -67,10 +69,10 @@ class Glue(AwsVendor):
         who = role_session(role, claims.get(SESSION_CLAIM))
         return self.issue(who, claims["exp"], issued_token_type=ACCESS_TOKEN_TYPE)
 
-    def refuse_login(self, request: Request, problem: str) -> Reply:
+    def refuse_login(self, request: Request, error: LoginError) -> Reply:
         if request.path == SIGN_IN_PATH:
-            return Reply(400, {"error": "invalid_grant", "message": problem})
-        return super().refuse_login(request, problem)
+            return Reply(400, {"error": error.code, "message": str(error)})
+        return super().refuse_login(request, error)
 
     def unrouted(self, request: Request) -> Reply:
         if request.method != "POST":

@@ -27,6 +27,7 @@ ACCESS_TOKEN = "pat-stand-in"
 ROLE_OF = {SERVICE_USER: "LOADER", "DANA@CORP.EXAMPLE": "ANALYST", "EMIL@CORP.EXAMPLE": "ENGINEER"}
 # The config lists these, and a call to one is refused like a lack of rights.
 REFUSED = VIEWS | {Operation.TRANSACTION, Operation.UPDATE_NAMESPACE, Operation.REGISTER}
+INVALID_SCOPE = ("The scope is invalid", "invalid_scope")
 FIXED_AT_CREATION = {"assign-uuid", "set-location", "upgrade-format-version"}
 
 
@@ -63,15 +64,19 @@ class Horizon(Vendor):
 
     def _token(self, request: Request) -> Reply:
         form = request.form
-        require_fields(form, grant_type="client_credentials", client_id=None)
+        require_fields(form, grant_type="client_credentials")
+        # Snowflake blames the scope for a client id too.
+        require(not form.get("client_id"), *INVALID_SCOPE)
         secret = form.get("client_secret", "")
         if provider := request.headers["X-Snowflake-Workload-Identity-Provider"]:
             require(provider == "OIDC", "the user has no workload identity of this type")
             subjects = {self.issuers.gateway: "floegate", self.issuers.company: company.WORKLOAD}
             claims = verify(secret, dict.fromkeys(subjects, WORKLOAD_AUDIENCE))
             require(claims["sub"] == subjects[claims["iss"]], "no service user has this subject")
-        elif secret != ACCESS_TOKEN:
+        elif "." in secret:
             self._verify_key_pair(secret)
+        else:
+            require(secret == ACCESS_TOKEN, "The client is not authorized", "unauthorized_client")
         return self.issue(_session(SERVICE_USER, [form.get("scope", "")]))
 
     def _verify_key_pair(self, token: str) -> None:
@@ -131,5 +136,5 @@ def _session(user: str, scopes: list[str]) -> str:
     require(user in ROLE_OF, f"the account has no user {user}")
     role = ROLE_OF[user]
     asked = [scope.upper() for scope in scopes]
-    require(f"SESSION:ROLE:{role}" in asked, f"the scope must name a role of {user}")
+    require(f"SESSION:ROLE:{role}" in asked, *INVALID_SCOPE)
     return f"{user} as {role}"

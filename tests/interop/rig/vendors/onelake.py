@@ -54,7 +54,7 @@ class OneLake(Vendor):
 
     def _token(self, request: Request) -> Reply:
         form = request.form
-        require_fields(form, scope="https://storage.azure.com/.default")
+        _verify_scope(form.get("scope", ""))
         self._verify_app(request)
         if form.get("grant_type") == "client_credentials":
             return self.issue(APP)
@@ -68,7 +68,8 @@ class OneLake(Vendor):
         app, secret = request.client
         require(app == APP, "there is no such application")
         if (assertion := request.form.get("client_assertion")) is None:
-            require(secret == SECRET, "wrong client secret")
+            invalid = "AADSTS7000215: Invalid client secret provided."
+            require(secret == SECRET, invalid, "invalid_client")
             return
         require(not secret, "a secret and an assertion exclude each other")
         require_fields(request.form, client_assertion_type=ASSERTION_TYPE)
@@ -113,3 +114,11 @@ class OneLake(Vendor):
         # Not the form in which the table's location is written.
         prefix = f"https://{STORAGE_HOST}/{self.prefix}/Tables/{call.table}"
         return Reply(200, {"storage-credentials": [{"prefix": prefix, "config": keys}]})
+
+
+def _verify_scope(scope: str) -> None:
+    resource = scope.removesuffix("/.default")
+    malformed = f"AADSTS1002012: The provided value for scope {scope} is not valid."
+    require(resource != scope, malformed, "invalid_scope")
+    unknown = f"AADSTS500011: The resource principal named {resource} was not found in the tenant."
+    require(resource == "https://storage.azure.com", unknown, "invalid_resource")

@@ -29,10 +29,15 @@ REQUIRED_CLAIMS = ["iss", "sub", "iat", "exp"]
 class LoginError(Exception):
     """A wrong login. Each vendor words it in its own way."""
 
+    def __init__(self, problem: str, code: str = "invalid_grant") -> None:
+        super().__init__(problem)
+        # OAuth's `error`, where a token endpoint refuses.
+        self.code = code
 
-def require(condition: object, problem: str) -> None:
+
+def require(condition: object, problem: str, code: str = "invalid_grant") -> None:
     if not condition:
-        raise LoginError(problem)
+        raise LoginError(problem, code)
 
 
 def require_fields(form: dict[str, str], **expected: str | None) -> None:

@@ -17,6 +17,8 @@ from rig.vendors.trust import Issuers, LoginError, require
 from rig.wire import Json, Reply, Request
 
 HOUR = 3600
+# The OAuth errors that do not come with 400.
+LOGIN_STATUSES = {"invalid_client": 401, "unauthorized_client": 401, "access_denied": 403}
 
 
 class Vendor(Operations, ABC):
@@ -67,8 +69,9 @@ class Vendor(Operations, ABC):
         body = {"message": str(error), "type": error.kind, "code": error.status}
         return Reply(error.status, {"error": body})
 
-    def refuse_login(self, request: Request, problem: str) -> Reply:
-        return Reply(400, {"error": "invalid_grant", "error_description": problem})
+    def refuse_login(self, request: Request, error: LoginError) -> Reply:
+        body = {"error": error.code, "error_description": str(error)}
+        return Reply(LOGIN_STATUSES.get(error.code, 400), body)
 
     def refuse_call(self, problem: str) -> Reply:
         return self.error(CatalogError(401, "NotAuthorizedException", problem))
@@ -102,7 +105,7 @@ class Vendor(Operations, ABC):
         except LoginError as error:
             problem = str(error)
             self.refusals.append(problem)
-            return self.refuse_login(request, problem) if endpoint else self.refuse_call(problem)
+            return self.refuse_login(request, error) if endpoint else self.refuse_call(problem)
         except CatalogError as error:
             return self.error(error)
 
