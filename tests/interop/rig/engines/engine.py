@@ -35,6 +35,10 @@ class Engine(ABC):
             self._catalog_names[catalog] = name
         return self._catalog_names[catalog]
 
+    def adopt(self, name: str, catalog: Endpoint) -> None:
+        """Takes `catalog` as one that the engine has been given already, under `name`."""
+        self._catalog_names[catalog] = name
+
     @abstractmethod
     def attach(self, name: str, catalog: Endpoint) -> None: ...
 

@@ -43,6 +43,10 @@ class PyIceberg(Engine):
             settings |= yaml.safe_load(manual.settings("PyIceberg as a person", name, catalog))
         self._catalogs[name] = load_catalog(name, **settings)
 
+    def adopt(self, name: str, catalog: Endpoint) -> None:
+        super().adopt(name, catalog)
+        self._catalogs[name] = load_catalog(name)
+
     def client(self, catalog: Endpoint) -> Catalog:
         return self._catalogs[self.catalog_name(catalog)]
 

@@ -75,9 +75,11 @@ class Release:
         self.packages = (JDK_17, self._pyspark, self._jars)
 
     @contextmanager
-    def start(self, folder: Path) -> Iterator[Spark]:
+    def start(self, folder: Path, defaults: str | None = None) -> Iterator[Spark]:
+        """`defaults` is the text of spark-defaults.conf."""
+        extensions = f"{EXTENSIONS}={manual.properties(manual.block('Spark'))[EXTENSIONS]}"
+        (folder / "spark-defaults.conf").write_text(defaults or extensions)
         settings = {
-            EXTENSIONS: manual.properties(manual.block("Spark"))[EXTENSIONS],
             "spark.master": "local[2]",
             "spark.driver.extraClassPath": self._jars.classpath,
             "spark.driver.extraJavaOptions": " ".join(SHORT_LIVED),

@@ -17,7 +17,10 @@ def start(pyspark: Path, java_home: Path, folder: Path, settings: dict[str, str]
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     os.environ.update(
-        JAVA_HOME=str(java_home), SPARK_HOME=str(pyspark / "pyspark"), SPARK_LOCAL_IP="127.0.0.1"
+        JAVA_HOME=str(java_home),
+        SPARK_HOME=str(pyspark / "pyspark"),
+        SPARK_CONF_DIR=str(folder),
+        SPARK_LOCAL_IP="127.0.0.1",
     )
     sys.path.insert(0, str(pyspark))
     _builder().config(map=settings).getOrCreate()

@@ -1,6 +1,6 @@
 """A one-node Trino with only the Iceberg connector."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -70,7 +70,12 @@ class Release:
     arguments: tuple[str, ...]
 
     @contextmanager
-    def start(self, folder: Path) -> Iterator[Trino]:
+    def start(self, folder: Path, files: Mapping[str, str] | None = None) -> Iterator[Trino]:
+        """With the text of `files`, by their paths, the catalogs are those in etc/catalog."""
+        for path, text in (files or {}).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
+        dynamic = {"catalog.management": "dynamic", "catalog.store": "memory"}
         port = free_port()
         url = loopback_url(port)
         self._lay_out_plugin(folder / "plugin/iceberg")
@@ -82,8 +87,7 @@ class Release:
             "http-server.http.port": port,
             "discovery.uri": url,
             "plugin.dir": folder / "plugin",
-            "catalog.management": "dynamic",
-            "catalog.store": "memory",
+            **({} if files else dynamic),
             "web-ui.enabled": "false",
             "shutdown.grace-period": "0s",
         }
