@@ -9,10 +9,11 @@ import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 CACHE = Path(os.environ.get("FLOEGATE_CACHE", Path.home() / ".cache/floegate")) / "interop"
 MAVEN = ("mvn", "--batch-mode", "--quiet")
+NPM_OPTIONS = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
 DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 
 Command = list[str | Path]
@@ -73,8 +74,25 @@ class Npm(Package):
     registry = "npm"
 
     def installers(self) -> list[Command]:
-        options = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
-        return [["npm", "install", *options, "--prefix", self.home, *self.pins]]
+        return [["npm", "install", *NPM_OPTIONS, "--prefix", self.home, *self.pins]]
+
+
+@dataclass(frozen=True)
+class NpmProject(Package):
+    """Its pins are the texts of a package.json and its lock file."""
+
+    registry = Npm.registry
+    FILES = ("package.json", "package-lock.json")
+
+    @classmethod
+    def read(cls, name: str, folder: Path) -> Self:
+        return cls(name, tuple((folder / file).read_text() for file in cls.FILES))
+
+    def installers(self) -> list[Command]:
+        self.home.mkdir()
+        for file, text in zip(self.FILES, self.pins, strict=True):
+            (self.home / file).write_text(text)
+        return [["npm", "ci", *NPM_OPTIONS, "--prefix", self.home]]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import requests
 
@@ -55,6 +56,24 @@ class Provider:
         reply.raise_for_status()
         return str(reply.json()["access_token"])
 
+    def add_client(self, name: str, settings: Mapping[str, object]) -> None:
+        """Its tokens are meant for the gateway, and name their user's groups."""
+        self.administer("POST", f"/{REALM}/clients", _client(name, settings))
+
+    def administer(self, method: str, path: str, document: object = None) -> Any:
+        """Calls the admin API, at a path under its realms."""
+        url = self.issuer.removesuffix(f"/realms/{REALM}")
+        token = Provider(f"{url}/realms/master").log_in("admin", "admin-cli")
+        reply = requests.request(
+            method,
+            f"{url}/admin/realms{path}",
+            json=document,
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=120,
+        )
+        reply.raise_for_status()
+        return reply.json() if reply.content else None
+
 
 @contextmanager
 def start(folder: Path, groups_by_user: Mapping[str, list[str]]) -> Iterator[Provider]:
@@ -66,28 +85,27 @@ def start(folder: Path, groups_by_user: Mapping[str, list[str]]) -> Iterator[Pro
     )
     env = {"KC_BOOTSTRAP_ADMIN_USERNAME": "admin", "KC_BOOTSTRAP_ADMIN_PASSWORD": PASSWORD}
     with running(command, folder, answers(f"{url}/realms/master"), env):
-        token = Provider(f"{url}/realms/master").log_in("admin", "admin-cli")
-        requests.post(
-            f"{url}/admin/realms",
-            json=_realm(groups_by_user),
-            headers={"Authorization": f"Bearer {token}"},
-            timeout=120,
-        ).raise_for_status()
-        yield Provider(f"{url}/realms/{REALM}")
+        provider = Provider(f"{url}/realms/{REALM}")
+        provider.administer("POST", "", _realm(groups_by_user))
+        yield provider
+
+
+def _client(name: str, settings: Mapping[str, object]) -> dict[str, object]:
+    groups = {"claim.name": "groups", "full.path": "false", "id.token.claim": "true"}
+    mappers = [
+        _mapper("audience", {"included.custom.audience": AUDIENCE}),
+        _mapper("group-membership", groups),
+    ]
+    return {"clientId": name, "protocolMappers": mappers, **settings}
 
 
 def _realm(groups_by_user: Mapping[str, list[str]]) -> dict[str, object]:
-    mappers = [
-        _mapper("audience", {"included.custom.audience": AUDIENCE}),
-        _mapper("group-membership", {"claim.name": "groups", "full.path": "false"}),
-    ]
-    client = {"clientId": AUDIENCE, "publicClient": True, "directAccessGrantsEnabled": True}
     groups = {group for groups in groups_by_user.values() for group in groups}
     return {
         "realm": REALM,
         "enabled": True,
         "accessTokenLifespan": 1800,
-        "clients": [{**client, "protocolMappers": mappers}],
+        "clients": [_client(AUDIENCE, {"publicClient": True, "directAccessGrantsEnabled": True})],
         "groups": [{"name": group} for group in groups],
         "users": [_user(name, groups) for name, groups in groups_by_user.items()],
     }
@@ -108,6 +126,7 @@ def _user(name: str, groups: list[str]) -> dict[str, object]:
         "enabled": True,
         # Keycloak gives no token to a user whose profile is incomplete.
         "email": f"{name}@example.com",
+        "emailVerified": True,
         "firstName": name,
         "lastName": "Example",
         "groups": groups,
