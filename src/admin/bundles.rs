@@ -1,5 +1,7 @@
 //! All settings as one document: applying one, all or nothing, and exporting it.
 
+use std::sync::Arc;
+
 use axum::response::Response;
 use http::{Method, StatusCode};
 use indexmap::IndexMap;
@@ -14,7 +16,8 @@ use super::resources::unstored;
 use crate::audit::{Outcome, Record};
 use crate::auth::require_gateway_role;
 use crate::feeds;
-use crate::protocol::{ApiError, Result, Role, json_response, to_json};
+use crate::gateway::Gateway;
+use crate::protocol::{ApiError, Caller, Result, Role, json_response, to_json};
 use crate::settings::{
     Bundle, Change, Difference, Plan, Problem, Resource, Settings, for_each_resource, parse_document,
 };
@@ -47,37 +50,47 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
     vec![Endpoint { body: Some(bundle), query, ..apply }, export]
 }
 
+/// The plan is made before the settings are locked, and made again only if they have changed meanwhile.
 async fn apply(request: AdminRequest<'_>) -> Result<Response> {
-    let (is_dry_run, prunes, gateway) = (request.flag("dry-run")?, request.flag("prune")?, request.gateway);
-    let bundle: Bundle = parse_document(&request.body)?;
+    let (is_dry_run, settings) = (request.flag("dry-run")?, request.gateway.settings());
+    settings.refresh().await.map_err(|cause| ApiError::unavailable(format!("Nothing was changed: {cause}")))?;
+    let mut plan = plan_for(&request, settings.current()).await?;
+    if !is_dry_run && plan.is_worth_storing() {
+        // So that a new webhook begins after all that has been answered.
+        request.gateway.log.flush().await?;
+        let change = settings.begin().await?;
+        if change.settings().revision != plan.settings.revision + 1 {
+            plan = plan_for(&request, change.settings().clone().into()).await?;
+        }
+        if plan.is_worth_storing() {
+            store(change, &plan, &request).await?;
+        }
+    }
+    Ok(respond(plan, is_dry_run))
+}
+
+async fn plan_for(request: &AdminRequest<'_>, current: Arc<Settings>) -> Result<Plan> {
+    let (gateway, caller, body, prunes) =
+        (request.gateway.clone(), request.caller.clone(), request.body.clone(), request.flag("prune")?);
+    let planning =
+        tokio::task::spawn_blocking(move || plan(parse_document(&body)?, prunes, &current, &gateway, &caller));
+    planning.await.map_err(ApiError::internal)?
+}
+
+fn plan(bundle: Bundle, prunes: bool, current: &Settings, gateway: &Gateway, caller: &Caller) -> Result<Plan> {
     if prunes && bundle.values().all(|section| section.is_null() || *section == json!({})) {
         return Err(ApiError::bad_request("No resource is given, so prune would delete all. Nothing was changed"));
     }
-    if is_dry_run {
-        return Ok(respond(plan(bundle, prunes, &gateway.settings().current(), &request), true));
-    }
-    // So that a new webhook begins after all that has been answered.
-    gateway.log.flush().await?;
-    let change = gateway.settings().begin().await?;
-    let plan = plan(bundle, prunes, change.settings(), &request);
-    if plan.problems.is_empty() && !plan.differences.is_empty() {
-        store(change, &plan, &request).await?;
-    }
-    Ok(respond(plan, false))
-}
-
-fn plan(bundle: Bundle, prunes: bool, current: &Settings, request: &AdminRequest<'_>) -> Plan {
-    let mut plan = Plan::new(bundle, prunes, current, request.gateway.outbound().client.policy());
+    let mut plan = Plan::new(bundle, prunes, current, gateway.outbound().client.policy());
     let pruned = current.remotes.keys().filter(|name| !plan.settings.remotes.contains_key(*name));
-    let needed = pruned.filter_map(|name| Some((name, request.gateway.ownership.routes.refuse_losing(name).err()?)));
+    let needed = pruned.filter_map(|name| Some((name, gateway.ownership.routes.refuse_losing(name).err()?)));
     for (name, error) in needed.collect::<Vec<_>>() {
         plan.refuse(&format!("remotes/{name}"), error);
     }
-    if plan.problems.is_empty() && require_gateway_role(&plan.settings, request.caller, Role::Admin, &mut None).is_err()
-    {
-        plan.refuse("grants", format!("{} would lose the role admin; keep a grant of it", request.caller.principal));
+    if plan.problems.is_empty() && require_gateway_role(&plan.settings, caller, Role::Admin, &mut None).is_err() {
+        plan.refuse("grants", format!("{} would lose the role admin; keep a grant of it", caller.principal));
     }
-    plan
+    Ok(plan)
 }
 
 /// Each change gets a record of its own, as if it had been made alone.

@@ -24,7 +24,6 @@ use crate::protocol::{
 use crate::settings::{parse_document, unknown_name};
 
 const MAX_PAGE_SIZE: usize = 1000;
-const MAX_PATH_ON_RECORD: usize = 2048;
 
 pub(super) type Handler = for<'a> fn(AdminRequest<'a>) -> BoxFuture<'a, Result<Response>>;
 
@@ -99,8 +98,7 @@ impl Endpoint {
 
     async fn run(&self, gateway: &Arc<Gateway>, parts: &Parts, body: Body, trail: &mut Trail) -> Result<Response> {
         trail.record.operation = Some(self.operation.clone().into());
-        let on_record = |path: &str| Some(path.chars().take(MAX_PATH_ON_RECORD).collect());
-        trail.record.path = on_record(parts.uri.path());
+        trail.record.set_path(parts.uri.path());
         let settings = gateway.settings().current();
         let caller = gateway.door.authenticator.authenticate(&parts.headers, &settings).await?;
         trail.record.set_caller(&caller);
@@ -112,7 +110,7 @@ impl Endpoint {
             return Err(ApiError::bad_request(unknown_name("query parameter", key, known())));
         }
         // Only now, since a parameter that is not known may be a secret in the wrong place.
-        trail.record.path = parts.uri.path_and_query().and_then(|path| on_record(path.as_str()));
+        trail.record.set_path(parts.uri.path_and_query().map_or("", |path| path.as_str()));
         let body = read_request_body(body, MAX_REQUEST_BYTES).await?;
         (self.handler)(AdminRequest { gateway, caller: &caller, parts, body, trail }).await
     }

@@ -14,6 +14,8 @@ use super::{CredentialNote, LoginNote, SettingChange, Touched, Versions};
 use crate::federation::Place;
 use crate::protocol::{Caller, Name, Namespace, Operation};
 
+const MAX_PATH_CHARS: usize = 2048;
+
 /// One request.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -51,7 +53,7 @@ pub struct Record {
     /// The `operationId` in the REST spec or in this document; null for a route that does not exist.
     #[schema(value_type = Option<String>)]
     pub operation: Option<Cow<'static, str>>,
-    /// For the admin API: the path and query.
+    /// For the admin API: the path and query. For a check's `tryCredential`: the store that it named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     #[schema(value_type = Option<String>)]
@@ -151,6 +153,10 @@ impl Record {
 
     pub(super) fn stamp(&mut self) {
         self.time = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default();
+    }
+
+    pub fn set_path(&mut self, path: &str) {
+        self.path = Some(path.chars().take(MAX_PATH_CHARS).collect());
     }
 
     pub fn set_caller(&mut self, caller: &Caller) {

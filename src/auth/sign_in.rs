@@ -14,7 +14,7 @@ use url::Url;
 
 use super::claims::unverified_claim;
 use crate::outbound::{Fault, FaultKind, HttpClient};
-use crate::settings::{Address, Application, Issuer};
+use crate::settings::{Address, Application, Issuer, Secret};
 
 const MAX_REPLY_BYTES: usize = 1 << 20;
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,7 +28,12 @@ type Client = CoreClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, Endpoin
 #[serde(rename_all = "kebab-case")]
 pub struct Doorway {
     pub issuer: Address,
-    application: Application,
+    client_id: String,
+    /// The CLI is told a doorway by the gateway, which must not be able to name a file for it to send.
+    #[serde(skip)]
+    client_secret: Option<Secret>,
+    scope: Option<String>,
+    token_uri: Option<Address>,
     uses_id_token: bool,
 }
 
@@ -82,7 +87,8 @@ impl Tokens {
 impl Doorway {
     pub fn new(issuer: &Issuer, application: &Application) -> Self {
         let uses_id_token = issuer.audiences.contains(&application.client_id);
-        Self { issuer: issuer.issuer.clone(), application: application.clone(), uses_id_token }
+        let Application { client_id, client_secret, scope, token_uri } = application.clone();
+        Self { issuer: issuer.issuer.clone(), client_id, client_secret, scope, token_uri, uses_id_token }
     }
 
     pub fn hosts(&self) -> Vec<String> {
@@ -95,7 +101,11 @@ impl Doorway {
     }
 
     fn addresses(&self) -> impl Iterator<Item = &Url> {
-        self.application.token_uri.iter().chain([&self.issuer]).map(Address::url)
+        self.token_uri.iter().chain([&self.issuer]).map(Address::url)
+    }
+
+    fn names(&self, url: &Url) -> bool {
+        self.addresses().any(|named| named.origin() == url.origin())
     }
 
     pub async fn open<'a>(&'a self, http: &'a HttpClient) -> Result<SignIn<'a>, Fault> {
@@ -108,7 +118,13 @@ impl Doorway {
                 format!("answered {} with no discovery document that has a token endpoint", reply.status()),
             )
         })?;
-        let Application { client_id, client_secret, token_uri, .. } = &self.application;
+        let Self { client_id, client_secret, token_uri, .. } = self;
+        if token_uri.is_none() && !self.names(&endpoints.token_endpoint) {
+            let theirs = endpoints.token_endpoint;
+            return Err(misconfigured(format!(
+                "gives tokens at another host; to trust that one, set token-uri to {theirs}"
+            )));
+        }
         let issuer = IssuerUrl::new(self.issuer.as_str().to_owned()).map_err(misconfigured)?;
         let mut client = CoreClient::new(ClientId::new(client_id.clone()), issuer, JsonWebKeySet::default())
             .set_token_uri(TokenUrl::from_url(
@@ -123,9 +139,9 @@ impl Doorway {
 
     async fn call(&self, http: &HttpClient, request: HttpRequest) -> Result<HttpResponse, Fault> {
         let request = reqwest::Request::try_from(request).map_err(misconfigured)?;
-        if !self.addresses().any(|named| named.origin() == request.url().origin()) {
+        if !self.names(request.url()) {
             return Err(misconfigured(format!(
-                "names another host; to trust that one, set token-uri to {}",
+                "names {}, which is at neither its own host nor that of token-uri",
                 request.url()
             )));
         }
@@ -155,7 +171,7 @@ fn fault_of<E: ErrorResponse>(error: RequestTokenError<Fault, E>) -> Fault {
 
 impl SignIn<'_> {
     fn scopes(&self) -> impl Iterator<Item = Scope> {
-        let listed = self.doorway.application.scope.iter().flat_map(|scopes| scopes.split_whitespace());
+        let listed = self.doorway.scope.iter().flat_map(|scopes| scopes.split_whitespace());
         listed.filter(|scope| *scope != "openid").map(|scope| Scope::new(scope.to_owned()))
     }
 

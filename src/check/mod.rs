@@ -6,6 +6,7 @@ mod files;
 mod reads;
 mod report;
 mod results;
+mod rules;
 mod scratch;
 mod warnings;
 
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::ToSchema;
 
+pub use self::files::TRIAL_OPERATION;
 pub use self::report::Check;
 use self::report::{Grade, Stage, Step};
 pub use self::results::{Finding, Latest, history, latest};
@@ -25,6 +27,7 @@ use crate::protocol::{ApiError, BOOTSTRAP_ADMIN, Caller, Name, Namespace, Result
 use crate::remote::{Authority, Privilege, Remote};
 use crate::settings::Address;
 use crate::snapshot::Snapshot;
+use crate::store::millis;
 
 const PURPOSE: &str = "check";
 
@@ -64,10 +67,11 @@ pub async fn run(
     name: &str,
     asked: CheckRequest,
     caller: &Arc<Caller>,
-    trail: &Trail,
+    trail: &mut Trail,
 ) -> Result<Check> {
     let (snapshot, asked) = (&*gateway.snapshot(), &asked);
     let (remote, time) = (snapshot.remote(name)?, Timestamp::now());
+    trail.record.remote = Some(remote.name.clone());
     if asked.namespace.is_empty() && (asked.write || asked.table.is_some()) {
         return Err(ApiError::bad_request("namespace is missing: table and write need one"));
     }
@@ -81,8 +85,8 @@ pub async fn run(
         let (authority, since) = (Authority::of(caller, privilege).noted_in(trail), Instant::now());
         let mut trial = Trial { gateway, snapshot, remote, asked, caller, authority, steps: Vec::new(), since };
         let is_reached = trial.reach().await.is_some();
-        if is_reached && let Some(table) = trial.read_catalog().await {
-            trial.read_files(table).await;
+        if is_reached && let Some((place, table)) = trial.read_catalog().await {
+            trial.read_files(&place, table).await;
         }
         if is_reached && asked.write && privilege == Privilege::Writer {
             trial.commit_to_scratch_table().await;
@@ -102,7 +106,7 @@ impl Trial<'_> {
     fn note(&mut self, step: Stage, result: Grade, detail: String, advice: Option<(String, String)>) {
         let began = std::mem::replace(&mut self.since, Instant::now());
         let login = self.remote.login_note(&self.authority).map(|note| note.name.to_string());
-        let ((cause, fix), millis) = (advice.unzip(), crate::store::millis(self.since - began));
+        let ((cause, fix), millis) = (advice.unzip(), millis(self.since - began));
         self.steps.push(Step { step, login, result, detail, cause, fix, millis });
     }
 
@@ -119,17 +123,18 @@ impl Trial<'_> {
     }
 
     /// Notes a failure with its likely cause and fix.
-    fn require<T>(&mut self, step: Stage, result: Result<T, impl ToString>) -> Option<T> {
-        let detail = match result {
+    fn require<T>(&mut self, step: Stage, result: Result<T>) -> Option<T> {
+        let error = match result {
             Ok(value) => return Some(value),
-            Err(error) => error.to_string(),
+            Err(error) => error,
         };
-        let is_callers = !self.remote.is_called_as_service(&self.authority);
+        let (detail, is_callers) =
+            (advice::without_hints(&error.message), !self.remote.is_called_as_service(&self.authority));
         if is_callers && &*self.caller.principal == BOOTSTRAP_ADMIN && advice::is_about_caller(&detail) {
             let fix = "Run `floegate login` as an admin whom the remote knows, and check again";
             self.warn(step, detail, "This login acts as the caller, and the bootstrap admin is nobody there", fix);
         } else {
-            let advice = advice::on(step, &detail, self.remote.settings(), self.authority.privilege);
+            let advice = self.advice_on(step, &detail, &error);
             self.note(step, Grade::Failed, detail, Some(advice));
         }
         None

@@ -25,17 +25,17 @@ impl Trial<'_> {
         let features = [
             (Operation::ListViews, "views"),
             (Operation::CommitTransaction, "transactions"),
-            (Operation::RegisterTable, "register"),
-            (Operation::UnregisterTable, "unregister"),
+            (Operation::RegisterTable, "registering tables"),
+            (Operation::UnregisterTable, "unregistering them"),
         ];
         let served: Vec<_> =
             features.iter().filter(|(operation, _)| profile.serves(*operation)).map(|(_, name)| *name).collect();
-        self.pass(Stage::Config, format!("It serves {}", [&["tables"], &served[..]].concat().join(", ")));
+        self.pass(Stage::Config, format!("It answers, and has {}", [&["tables"], &served[..]].concat().join(", ")));
         Some(())
     }
 
     /// Gives a table that was loaded with a request for credentials.
-    pub(super) async fn read_catalog(&mut self) -> Option<Answer> {
+    pub(super) async fn read_catalog(&mut self) -> Option<(Place, Answer)> {
         let found = self.find_tables().await;
         let (namespace, listed) = self.require(Stage::List, found)?;
         let what = if listed.is_empty() { "no table".to_owned() } else { format!("tables in {namespace}") };
@@ -57,10 +57,10 @@ impl Trial<'_> {
         let (place, plain) = self.require(Stage::Load, outcome)?;
         self.pass(Stage::Load, format!("It loads {}", place.route(Operation::LoadTable).dotted()));
         if !self.remote.relays() {
-            return Some(plain);
+            return Some((place, plain));
         }
         let delegated = self.load(&place, true).await;
-        self.require(Stage::Credentials, delegated)
+        Some((place, self.require(Stage::Credentials, delegated)?))
     }
 
     pub(super) async fn load(&self, place: &Place, asks_for_access: bool) -> Result<Answer> {

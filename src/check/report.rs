@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
+use super::rules::{NO_WAY_TO_STORE, NOT_THERE};
+
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Check {
     /// That of the request, by which the log has it.
@@ -79,8 +81,13 @@ pub(super) enum Topic {
 }
 
 impl Check {
-    /// The results of the steps of one stage.
+    /// The steps that tell of the remote, and not of a typo in the request or of the gateway's own network.
+    pub(super) fn findings(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !matches!(step.cause.as_deref(), Some(NOT_THERE | NO_WAY_TO_STORE)))
+    }
+
+    /// Their results at one stage.
     pub(super) fn grades(&self, stage: Stage) -> impl Iterator<Item = Grade> {
-        self.steps.iter().filter(move |step| step.step == stage).map(|step| step.result)
+        self.findings().filter(move |step| step.step == stage).map(|step| step.result)
     }
 }

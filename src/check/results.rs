@@ -38,7 +38,7 @@ fn of_version(kept: Option<&(i64, Check)>, version: i64) -> Option<&Check> {
 impl Latest {
     pub fn read(&self, version: i64) -> Finding {
         let Some(check) = of_version(self.last.as_ref(), version) else { return Finding::Unchecked };
-        if check.steps.iter().any(|step| step.step < Stage::Commit && step.result == Grade::Failed) {
+        if check.findings().any(|step| step.step < Stage::Commit && step.result == Grade::Failed) {
             return Finding::Fails;
         }
         if check.grades(Stage::List).any(|grade| grade == Grade::Ok) { Finding::Works } else { Finding::Unchecked }

@@ -9,6 +9,7 @@ use crate::federation::Place;
 use crate::ownership::{Author, Table};
 use crate::protocol::{ApiError, Call, Name, Operation, Result, to_json};
 use crate::remote::{Answer, Properties};
+use crate::settings::Purge;
 
 const PROPERTY: &str = "floegate.check";
 
@@ -21,6 +22,7 @@ impl Trial<'_> {
         let table = json!({"name": place.name, "schema": {"type": "struct", "schema-id": 0, "fields": [column]}, "properties": {}});
         let created = self.write(&place, Self::call(&place, Operation::CreateTable, &table)).await;
         let may_exist = created.as_ref().err().is_none_or(ApiError::is_state_unknown);
+        let location = created.as_ref().ok().and_then(|created| Some(created.identity.as_ref()?.location.clone()));
         if let Some(created) = self.require(Stage::Commit, created) {
             let committed = self.commit(&place, &created, &mark).await;
             if self.require(Stage::Commit, committed).is_some() {
@@ -28,7 +30,7 @@ impl Trial<'_> {
             }
         }
         if may_exist {
-            self.clean_up(&place).await;
+            self.clean_up(&place, location.as_deref().unwrap_or("its location")).await;
         }
     }
 
@@ -60,7 +62,7 @@ impl Trial<'_> {
     }
 
     /// Some remotes insist on a purge, and others refuse one.
-    async fn clean_up(&mut self, place: &Place) {
+    async fn clean_up(&mut self, place: &Place, location: &str) {
         let drop_table = async |purges: bool| {
             let query = vec![("purgeRequested", purges.to_string())];
             self.write(place, Call { query, ..Call::new(place.route(Operation::DropTable)) }).await.map(|_| purges)
@@ -70,9 +72,14 @@ impl Trial<'_> {
             other => other,
         };
         match dropped {
-            Ok(true) => self.pass(Stage::Cleanup, "The scratch table is dropped and purged".to_owned()),
-            Ok(false) => self
-                .pass(Stage::Cleanup, "The scratch table is dropped, without a purge of its metadata files".to_owned()),
+            Ok(true) if self.remote.settings().kind.traits().purge != Purge::Ignored => {
+                self.pass(
+                    Stage::Cleanup,
+                    format!("The scratch table is dropped, and the remote was asked to delete its files in {location}"),
+                );
+            }
+            Ok(_) => self
+                .pass(Stage::Cleanup, format!("The scratch table is dropped. Its metadata files remain in {location}")),
             Err(error) if error.is_missing_table() => self.pass(Stage::Cleanup, "No scratch table is left".to_owned()),
             Err(error) => {
                 let advice = (

@@ -28,9 +28,12 @@ pub(super) fn of(remote: &Remote, steps: &[Step]) -> Vec<Warning> {
         let step = steps.iter().find(|step| step.step == Stage::Credentials && step.login.as_deref() == Some(login));
         step.map(|step| step.result)
     };
-    if remote.relays() && !remote.may_relay_credentials(Privilege::Reader) {
+    if credentials_for("writer") <= Some(Grade::Ok)
+        && remote.relays()
+        && !remote.may_relay_credentials(Privilege::Reader)
+    {
         let detail = "Readers get no credentials, because those of the writer login could write; only S3 requests can be signed for them";
-        let fix = "Add a reader login that may only read, or give the remote `storage`";
+        let fix = "Add a reader login that may only read, or add `storage` to its settings at the gateway";
         warnings.push(warning(Topic::ReaderCredentials, detail.to_owned(), fix));
     } else if credentials_for("writer") == Some(Grade::Ok) && credentials_for("reader") > Some(Grade::Ok) {
         let detail = "Readers get no credentials, although writers do";

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::api::{Api, Refused, Task};
 use super::manifest::Manifest;
 use super::output::{flatten, items, print, print_item, print_lines, printable, text};
-use crate::settings::{Problem, Resource, for_each_resource};
+use crate::settings::{MOST_PROBLEMS, Resource, for_each_resource};
 
 #[derive(clap::Args)]
 pub(super) struct Apply {
@@ -61,18 +61,18 @@ impl Apply {
     async fn send(&self, api: &Api, mut manifest: Manifest) -> anyhow::Result<Value> {
         // Without one of the files, every reference to what it holds would be a problem too.
         if manifest.faults.is_empty() {
-            let path = format!(
-                "/admin/v1/apply?prune={}&dry-run={}",
-                self.prune,
-                self.dry_run || !manifest.problems.is_empty()
-            );
-            match api.call(Method::POST, &path, &Value::Object(std::mem::take(&mut manifest.bundle))).await {
-                Ok(applied) if manifest.problems.is_empty() => return Ok(applied),
+            let path = format!("/admin/v1/apply?prune={}&dry-run={}", self.prune, self.dry_run || manifest.has_flaws());
+            match api
+                .without_deadline()
+                .call(Method::POST, &path, &Value::Object(std::mem::take(&mut manifest.bundle)))
+                .await
+            {
+                Ok(applied) if !manifest.has_flaws() => return Ok(applied),
                 Ok(_) => {}
                 Err(error) => {
                     let listed =
                         error.downcast_ref::<Refused>().and_then(|refused| refused.body.get("problems")).cloned();
-                    manifest.problems.extend(serde_json::from_value::<Vec<Problem>>(listed.ok_or(error)?)?);
+                    manifest.take_in(serde_json::from_value(listed.ok_or(error)?)?);
                 }
             }
         }
@@ -80,7 +80,9 @@ impl Apply {
         for line in &lines {
             eprintln!("{}", printable(line));
         }
-        bail!("{} problem{}; nothing was changed", lines.len(), if lines.len() == 1 { "" } else { "s" })
+        let more =
+            if lines.len() >= MOST_PROBLEMS || !manifest.faults.is_empty() { ", and there may be more" } else { "" };
+        bail!("{} problem{}{more}; nothing was changed", lines.len(), if lines.len() == 1 { "" } else { "s" })
     }
 }
 

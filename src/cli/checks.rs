@@ -95,7 +95,8 @@ fn check_lines(check: &Value) -> Vec<String> {
             .chain(advice)
             .collect::<Vec<_>>()
     };
-    let (mut lines, warnings) = (Vec::new(), items(&check["warnings"]));
+    let heading = format!("Check of '{}': {}", text(&check["remote"]), text(&check["result"]));
+    let (mut lines, warnings) = (vec![heading], items(&check["warnings"]));
     for steps in items(&check["steps"]).chunk_by(|left, right| left["login"] == right["login"]) {
         lines.extend(steps[0]["login"].as_str().map(|login| format!("With the {login} login")));
         lines.extend(steps.iter().flat_map(|step| entry(&text(&step["result"]), &step["step"], step)));

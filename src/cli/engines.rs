@@ -67,7 +67,10 @@ impl Task for EngineConfig {
         if target.secret == SECRET_BLANK {
             eprintln!("Fill in the client's secret, or give --client and set {SECRET_VARIABLE}.");
         }
-        for remote in target.remotes.iter().filter(|remote| remote["vending"] == "none" && remote["kind"] != "local") {
+        if matches!(engine, Engine::Trino) {
+            target.notes_for_trino().iter().for_each(|note| eprintln!("{note}"));
+        }
+        for remote in target.remotes.iter().filter(|remote| remote["vending"] == "none" && !is_local(remote)) {
             eprintln!(
                 "The remote '{}' vends nothing, so add the engine's own storage keys; see docs/engines.md.",
                 text(&remote["name"])
@@ -116,6 +119,10 @@ impl EngineConfig {
             remotes,
         })
     }
+}
+
+fn is_local(remote: &Value) -> bool {
+    remote["kind"] == "local"
 }
 
 /// In Java's format.
@@ -173,11 +180,9 @@ impl Target {
             ("iceberg.rest-catalog.oauth2.credential", &credential),
             ("parquet.writer.delta-length-byte-array-encoding-enabled", "false"),
         ];
-        let is_local = |remote: &Value| remote["kind"] == "local";
-        if self.remotes.iter().any(is_local) {
+        if self.is_all_local() {
             settings.extend([("fs.local.enabled", "true"), ("local.location", "/")]);
-        }
-        if self.remotes.is_empty() || !self.remotes.iter().all(is_local) {
+        } else {
             let first = |field: &str| self.remotes.iter().find_map(|remote| remote[field].as_str());
             settings.extend([("fs.s3.enabled", "true"), ("iceberg.rest-catalog.vended-credentials-enabled", "true")]);
             settings.extend(first("s3-region").map(|region| ("s3.region", region)));
@@ -188,6 +193,33 @@ impl Target {
             );
         }
         properties("", settings)
+    }
+
+    fn is_all_local(&self) -> bool {
+        !self.remotes.is_empty() && self.remotes.iter().all(is_local)
+    }
+
+    /// One catalog of Trino has one way to storage.
+    fn notes_for_trino(&self) -> Vec<String> {
+        let first_store =
+            self.remotes.iter().find(|remote| remote["s3-endpoint"].is_string()).map(|remote| &remote["s3-endpoint"]);
+        let is_at_other_store = |remote: &Value| {
+            remote["vending"] != "relayed" && first_store.is_some_and(|store| *store != remote["s3-endpoint"])
+        };
+        let apart = self
+            .remotes
+            .iter()
+            .filter(|remote| !self.is_all_local() && (is_local(remote) || is_at_other_store(remote)));
+        let notes = apart.map(|remote| {
+            format!(
+                "Trino needs a catalog of its own for the storage of one remote: floegate engine-config trino {}",
+                text(&remote["name"])
+            )
+        });
+        let is_store_unknown =
+            self.remotes.is_empty() || self.remotes.iter().any(|remote| remote["vending"] == "relayed");
+        let of_store = "Add s3.region, and s3.endpoint for a store other than Amazon's, if they are not there.";
+        notes.chain(is_store_unknown.then(|| of_store.to_owned())).collect()
     }
 
     fn pyiceberg(&self) -> anyhow::Result<String> {

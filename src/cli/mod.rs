@@ -10,6 +10,7 @@ mod demo;
 mod engines;
 mod login;
 mod manifest;
+mod outline;
 mod output;
 mod puts;
 mod ready;

@@ -66,9 +66,17 @@ pub(super) async fn begin(State(console): State<Arc<Console>>, Path(issuer): Pat
         let (page, pending) = doorway.open(&console.gateway.outbound().client).await?.begin(back_to.clone())?;
         let away = json!(Away { issuer: issuer.clone(), pending }).to_string();
         let cookie = pending_cookie(console.gateway.outbound().vault.sealer().seal(PENDING_COOKIE, &away), &back_to);
-        Ok(([(SET_COOKIE, cookie.to_string())], Redirect::to(page.as_str())).into_response())
+        Ok::<_, Setback>(([(SET_COOKIE, cookie.to_string())], Redirect::to(page.as_str())).into_response())
     };
-    Trail::unrecorded(started.await.unwrap_or_else(|setback: Setback| setback.redirect("../")))
+    match started.await {
+        Ok(response) => Trail::unrecorded(response),
+        Err(setback) => {
+            console
+                .gateway
+                .recorded(&request, Some("consoleLogin"), async |trail| Ok(setback.redirect("../", trail)))
+                .await
+        }
+    }
 }
 
 fn pending_cookie(value: String, back_to: &Url) -> Cookie<'static> {
@@ -80,10 +88,7 @@ pub(super) async fn finish(State(console): State<Arc<Console>>, request: Parts) 
     console
         .gateway
         .recorded(&request, Some("consoleLogin"), async |trail| {
-            Ok(console.take_back(&request, trail).await.unwrap_or_else(|setback| {
-                trail.record.error = Some(setback.0.into());
-                setback.redirect("./")
-            }))
+            Ok(console.take_back(&request, trail).await.unwrap_or_else(|setback| setback.redirect("./", trail)))
         })
         .await
 }
@@ -126,8 +131,9 @@ pub(super) async fn log_out(State(console): State<Arc<Console>>, request: Parts)
 }
 
 impl Setback {
-    fn redirect(&self, to_console: &str) -> Response {
-        tracing::warn!("a login at the console failed: {}", self.1);
+    fn redirect(&self, to_console: &str, trail: &mut Trail) -> Response {
+        trail.record.error = Some(self.0.into());
+        tracing::warn!(request_id = %trail.record.request_id, "a login at the console failed: {}", self.1);
         Redirect::to(&format!("{to_console}#/login?error={}", self.0)).into_response()
     }
 }

@@ -21,6 +21,7 @@ use tokio::sync::Mutex;
 use crate::audit::Trail;
 use crate::gateway::Gateway;
 use crate::protocol::{ApiError, Result};
+use crate::store::InUse;
 
 /// Another site can send a header of its own only after a preflight, which the gateway never allows.
 const OWN_PAGE_HEADER: &str = "x-floegate-console";
@@ -31,8 +32,8 @@ struct Console {
     gateway: Arc<Gateway>,
     /// Everything else that the gateway serves.
     api: Router,
-    /// Held while a refresh token is in use, because it may work only once.
-    renewing: Mutex<()>,
+    /// By session. Held while its refresh token is in use, because that may work only once.
+    renewing: InUse<String, Mutex<()>>,
 }
 
 pub fn router<S>(gateway: Arc<Gateway>, api: Router) -> Router<S> {
@@ -47,7 +48,7 @@ pub fn router<S>(gateway: Arc<Gateway>, api: Router) -> Router<S> {
         .route("/console/session", post(login::with_token).delete(login::log_out))
         .route("/console/api/{*path}", any(relay::to_api))
         .layer(map_response(async |response| protected(response)))
-        .with_state(Arc::new(Console { gateway, api, renewing: Mutex::default() }))
+        .with_state(Arc::new(Console { gateway, api, renewing: InUse::default() }))
 }
 
 fn protected(mut response: Response) -> Response {

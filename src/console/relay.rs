@@ -6,10 +6,12 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, IF_MATCH, USER_AGENT};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use tower::ServiceExt;
 
+use super::sessions::id_in;
 use super::{Console, require_own_page};
+use crate::audit::Trail;
 use crate::protocol::{ApiError, Operation, Result, find_operation};
 
 /// Of the catalog's operations, those that neither write nor give access to storage.
@@ -34,12 +36,16 @@ pub(super) async fn to_api(State(console): State<Arc<Console>>, request: Request
             let Ok(response) = console.api.clone().oneshot(Request::from_parts(request, body)).await;
             response
         }
+        // A page that opens asks whether anyone is logged in.
+        Err(error) if error.status == StatusCode::UNAUTHORIZED && id_in(&request.headers).is_none() => {
+            Trail::unrecorded(error)
+        }
         Err(error) => console.gateway.recorded(&request, None, async |_| Err(error)).await,
     }
 }
 
 impl Console {
-    async fn as_api_call(&self, request: &Parts) -> Result<(Uri, HeaderMap)> {
+    async fn as_api_call(self: &Arc<Self>, request: &Parts) -> Result<(Uri, HeaderMap)> {
         require_own_page(&request.headers)?;
         let rest = request.uri.path_and_query().and_then(|whole| whole.as_str().strip_prefix("/console/api"));
         let is_browsing =

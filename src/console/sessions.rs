@@ -1,5 +1,6 @@
 //! Who is logged in. A browser has only a random id, so logging out ends a session at every replica.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use cookie::{Cookie, SameSite};
@@ -7,6 +8,7 @@ use http::HeaderMap;
 use http::header::COOKIE;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::Console;
 use crate::auth::{Doorway, Tokens};
@@ -17,6 +19,7 @@ use crate::store::{digest_text, millis, now_millis, random_text};
 
 const COOKIE_NAME: &str = "floegate-session";
 const LIFETIME: Duration = Duration::from_hours(12);
+const TURN_WAIT: Duration = Duration::from_secs(10);
 const SESSIONS_OF_PRINCIPAL: i64 = 20;
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +39,7 @@ fn session_cookie(value: String) -> Cookie<'static> {
     Cookie::build((COOKIE_NAME, value)).http_only(true).same_site(SameSite::Strict).build()
 }
 
-fn id_in(headers: &HeaderMap) -> Option<String> {
+pub(super) fn id_in(headers: &HeaderMap) -> Option<String> {
     cookie_in(headers, COOKIE_NAME).map(|value| digest_text(&value))
 }
 
@@ -95,13 +98,21 @@ impl Console {
     }
 
     /// The session's token, renewed if it is about to end.
-    pub(super) async fn bearer(&self, headers: &HeaderMap) -> Result<String> {
+    pub(super) async fn bearer(self: &Arc<Self>, headers: &HeaderMap) -> Result<String> {
         let id = id_in(headers).ok_or_else(logged_out)?;
         let Session { tokens, .. } = self.stored_session(&id).await?.ok_or_else(logged_out)?;
         if !tokens.need_renewal() {
             return Ok(tokens.bearer);
         }
-        let _renewing = self.renewing.lock().await;
+        // The issuer's reply has the only refresh token that still works, so a reload must not cut this short.
+        self.gateway.writes.spawn(self.clone().renew(id)).await.map_err(ApiError::internal)?
+    }
+
+    async fn renew(self: Arc<Self>, id: String) -> Result<String> {
+        let turns = self.renewing.get(id.clone());
+        let _turn = timeout(TURN_WAIT, turns.lock())
+            .await
+            .map_err(|_| ApiError::unavailable("The issuer is slow to renew the session"))?;
         let mut session = self.stored_session(&id).await?.ok_or_else(logged_out)?;
         if session.tokens.need_renewal() {
             session.tokens = self.renewed(&session).await?;

@@ -75,6 +75,7 @@ impl Gateway {
         match self.begin(request).await {
             Ok(mut trail) => {
                 trail.record.operation = operation.map(Into::into);
+                trail.record.set_path(request.uri.path());
                 let result = work(&mut trail).await;
                 trail.conclude(result)
             }

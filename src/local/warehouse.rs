@@ -127,6 +127,11 @@ fn unwritable(folder: &str, cause: &io::Error) -> ApiError {
         ErrorKind::NotADirectory | ErrorKind::InvalidFilename | ErrorKind::AlreadyExists => {
             ApiError::bad_request(format!("{folder} cannot be a folder: {cause}"))
         }
+        // Waiting cannot help.
+        ErrorKind::ReadOnlyFilesystem | ErrorKind::PermissionDenied => ApiError::of_status(
+            http::StatusCode::FAILED_DEPENDENCY,
+            format!("The local catalog may not write in {folder}: {cause}"),
+        ),
         _ => ApiError::try_again(format!("The local catalog cannot write in {folder}: {cause}")),
     }
 }

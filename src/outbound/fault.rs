@@ -65,6 +65,10 @@ impl Fault {
             FaultKind::Misconfigured | FaultKind::BadAnswer => FaultKind::Misconfigured,
             refused @ (FaultKind::Refused | FaultKind::CallerRefused) => refused,
         };
+        // The first step that is named is the one that failed.
+        if self.detail.ends_with(')') && self.detail.contains(" (at ") {
+            return Self { kind, ..self };
+        }
         Self::new(kind, format!("{} (at {step})", self.detail))
     }
 

@@ -135,14 +135,8 @@ impl Flows {
         Ok(request)
     }
 
-    fn role_scope(&self, persona: &Persona) -> Option<String> {
-        Some(format!("{}{}", self.traits().role_scope?, persona.role.as_ref()?))
-    }
-
     fn scope(&self, persona: &Persona) -> Option<String> {
-        // A refresh asks for what the first grant gave, which the kind's default might exceed.
-        let default = self.traits().scope.filter(|_| self.login.flow != Flow::RefreshToken);
-        self.login.scope.clone().or_else(|| self.role_scope(persona)).or(default.map(str::to_owned))
+        self.remote().scope_of(&self.login, persona.role.as_deref())
     }
 
     async fn send(&self, mut request: TokenRequest, persona: &Persona) -> Result<Token, Fault> {
@@ -179,7 +173,7 @@ impl Flows {
             .ok_or_else(|| Fault::not_called("the gateway signs for it, and was started without --public-url"))?;
         let audience = self.remote().token_audience(&self.login).map_err(Fault::not_called)?;
         let mut claims = assertion::claims([("iss", issuer), ("sub", &persona.user), ("aud", &audience)]);
-        match (self.traits().dialect, self.login.flow, self.role_scope(persona)) {
+        match (self.traits().dialect, self.login.flow, self.remote().role_scope(persona.role.as_deref())) {
             (Dialect::Aws, ..) => claims.extend(assertion::claims([
                 ("https://aws.amazon.com/roles", persona.role.as_deref().unwrap_or_default()),
                 ("https://aws.amazon.com/role_session_name", &aws::session_name(&persona.user)),

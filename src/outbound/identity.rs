@@ -22,7 +22,7 @@ pub(super) async fn describe(pass: &Pass, persona: &Persona, flows: &Flows) -> R
                 (Some(claims), _) => format!("The remote sees {claims}{role}"),
                 (None, Some(client)) => format!("The remote sees the client {client}{role}"),
                 (None, None) if login.is_signed_by_gateway() => format!("The remote sees {}{role}", persona.user),
-                (None, None) => format!("The remote sees the owner of its token{role}, which does not say who that is"),
+                (None, None) => format!("The remote sees whoever its opaque token was made for{role}"),
             })
         }
         (Pass::AwsKeys(_), Some(role)) => {
@@ -35,7 +35,10 @@ pub(super) async fn describe(pass: &Pass, persona: &Persona, flows: &Flows) -> R
                 Some(sts) => aws::caller_arn(&flows.outbound.client, sts.url(), flows.region()?, keys).await,
                 None => None,
             };
-            Ok(format!("The remote sees {}", arn.unwrap_or_else(|| format!("the access key {}", keys.access_key_id()))))
+            Ok(arn.map_or_else(
+                || format!("It signs with the access key {}", keys.access_key_id()),
+                |arn| format!("The remote sees {arn}"),
+            ))
         }
     }
 }

@@ -80,14 +80,15 @@ impl TokenRequest {
 
         let said = [&body["error"], &body["error_description"], &body["error"]["message"], &body["message"]];
         let said = said.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(": ");
-        let said: String = redact(&said, &self.secrets).chars().take(MAX_ERROR_CHARS).collect();
+        let said: String = redact(said.trim_end_matches('.'), &self.secrets).chars().take(MAX_ERROR_CHARS).collect();
         Err(
             if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS || body["error"] == "rate_exceeded" {
                 Fault::new(FaultKind::Unavailable, format!("answered {status} {said}").trim_end())
-            } else if said.is_empty() {
+            } else if said.is_empty() || matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
+                let said = if said.is_empty() { said } else { format!(": {said}") };
                 Fault::new(
                     FaultKind::Misconfigured,
-                    format!("answered {status} with no token. Check the login's token-uri"),
+                    format!("answered {status} with no token{said}. Check the login's token-uri"),
                 )
             } else {
                 let kind =

@@ -106,7 +106,9 @@ impl Work for Survey {
 impl Walk<'_> {
     async fn paced<T>(&self, about: &Place, work: impl Future<Output = Result<T>>) -> Option<T> {
         self.pace.lock().await.tick().await;
-        work.await.inspect_err(|error| self.run.note_problem(format!("{about}: {error}"))).ok()
+        work.await
+            .inspect_err(|error| self.run.note_problem(format!("{}: {error}", about.to_string().trim_end_matches(':'))))
+            .ok()
     }
 
     async fn whole(&self) {

@@ -116,6 +116,12 @@ impl ApiError {
         Self { retry_after_seconds: Some(seconds), ..self }
     }
 
+    /// Names the field of a document that it is about.
+    #[must_use]
+    pub fn in_field(self, field: impl Display) -> Self {
+        Self { message: format!("{field}: {}", self.message), ..self }
+    }
+
     pub fn is_state_unknown(&self) -> bool {
         self.kind == STATE_UNKNOWN
     }

@@ -142,7 +142,7 @@ impl Complaint {
     /// Completes the sentence "The remote ...".
     pub(super) fn describe(&self) -> String {
         let status = self.status.as_u16();
-        match (&self.kind, &self.message) {
+        match (&self.kind, self.message.as_deref().map(|message| message.trim_end_matches('.'))) {
             (Some(kind), Some(message)) => format!("answered {status} {kind}: {message}"),
             (None, Some(message)) => format!("answered {status}: {message}"),
             _ if self.status.is_redirection() => {

@@ -9,9 +9,9 @@ use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
-use super::in_use::InUse;
 use crate::outbound::{Fault, FaultKind};
 use crate::settings::Limits;
+use crate::store::InUse;
 
 /// For each principal.
 const MAX_QUEUED_CALLS: usize = 1024;

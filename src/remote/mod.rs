@@ -4,7 +4,6 @@ mod answer;
 mod breaker;
 mod calls;
 mod gate;
-mod in_use;
 mod listing;
 mod loads;
 mod profile;
@@ -23,7 +22,6 @@ use rest::Rest;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::breaker::Breaker;
-use self::in_use::InUse;
 use self::loads::{Lane, LaneKey};
 use crate::audit::{LoginNote, RemoteCalls, Trail};
 use crate::auth::Standing;
@@ -31,7 +29,7 @@ use crate::local::{LocalCatalog, Warehouse};
 use crate::outbound::{Fault, FaultKind, Outbound};
 use crate::protocol::{ApiError, Budget, Caller, Operation, Result, Role};
 use crate::settings::{self, Kind, Settings, Span, Stored};
-use crate::store::Store;
+use crate::store::{InUse, Store};
 use crate::telemetry::{Metrics, RemoteGauges};
 
 /// How long engines that ask for a catalog's config wait for a remote's first answer.

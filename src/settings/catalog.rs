@@ -49,8 +49,11 @@ impl Resource for Catalog {
     fn prepare(&mut self, context: &Context<'_, Self>) -> Result<Option<String>> {
         context.settings.refuse_name_of::<Remote>(&self.name)?;
         let mut paths = HashSet::new();
-        for mount in &self.mounts {
-            context.settings.require::<Remote>(&mount.remote)?;
+        for (index, mount) in self.mounts.iter().enumerate() {
+            context
+                .settings
+                .require::<Remote>(&mount.remote)
+                .map_err(|error| error.in_field(format!("mounts[{index}].remote")))?;
             if !paths.insert(&mount.path) {
                 return Err(ApiError::bad_request(format!("Two mounts have the path '{}'", mount.path)));
             }

@@ -82,14 +82,15 @@ impl Grant {
     }
 
     fn check_grantee(&self, settings: &Settings) -> Result<()> {
-        match Grantee::parse(&self.grantee)
-            .map_err(|forms| ApiError::bad_request(format!("grantee must be {forms}")))?
-        {
+        let grantee =
+            Grantee::parse(&self.grantee).map_err(|forms| ApiError::bad_request(format!("grantee must be {forms}")))?;
+        let known = match grantee {
             Grantee::Admin | Grantee::Group { issuer: CLIENT_GROUPS } => Ok(()),
             Grantee::Client(name) => settings.require::<Client>(name).map(drop),
             Grantee::User { issuer, .. } => settings.require_issuer_of_users(issuer),
             Grantee::Group { issuer } => settings.require::<Issuer>(issuer).map(drop),
-        }
+        };
+        known.map_err(|error| error.in_field("grantee"))
     }
 
     fn check_scope(&self, settings: &Settings) -> Result<()> {
@@ -107,7 +108,7 @@ impl Grant {
             return Err(ApiError::bad_request("A grant on a table needs the table's namespace"));
         }
         if settings.find::<Remote>(catalog).is_none() {
-            settings.require::<Catalog>(catalog)?;
+            settings.require::<Catalog>(catalog).map_err(|error| error.in_field("catalog"))?;
         }
         Ok(())
     }

@@ -95,6 +95,8 @@ pub enum Purge {
     Optional,
     MayBeRefused,
     Required,
+    /// It takes one, and deletes nothing.
+    Ignored,
 }
 
 /// How the remote treats `X-Iceberg-Access-Delegation`.
@@ -211,6 +213,7 @@ const BIGLAKE: Traits = Traits {
     scope: Some("https://www.googleapis.com/auth/cloud-platform"),
     is_flat: true,
     lacks: &[Operation::VIEWS, &[CommitTransaction]],
+    purge: Purge::Ignored,
     delegation: Delegation::RequiredWhenVending,
     ..REST
 };
@@ -238,7 +241,7 @@ const LAKEKEEPER: Traits = Traits {
 
 const GRAVITINO: Traits = Traits { uri: Some("https://{host}/iceberg"), ..WITHOUT_TOKENS };
 
-const NESSIE: Traits = Traits { signs: true, ..GRAVITINO };
+const NESSIE: Traits = Traits { signs: true, purge: Purge::Ignored, ..GRAVITINO };
 
 const R2: Traits = Traits {
     uri: Some("https://catalog.cloudflarestorage.com/{account}/{bucket}"),

@@ -32,7 +32,7 @@ pub use issuer::{Application, Issuer, SigningAlgorithm};
 pub use kind::{Case, Delegation, Dialect, Kind, Purge, Staging, Traits};
 pub use login::{ClientAuthentication, Flow, Login, Subject};
 pub use mapping::{CallerRule, Persona};
-pub use plan::{Bundle, Difference, Plan, Problem};
+pub use plan::{Bundle, Difference, MOST_PROBLEMS, Plan, Problem};
 pub use policy::Policy;
 pub use remote::{Limits, Remote};
 pub use secret::Secret;

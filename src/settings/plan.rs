@@ -11,7 +11,7 @@ use super::document::parse_fully;
 use super::{Context, Policy, Resource, Settings, Stored, adopt_name, for_each_resource, unknown_name};
 
 /// Each suggests the nearest name, which costs a look at all names.
-const MOST_PROBLEMS: usize = 200;
+pub const MOST_PROBLEMS: usize = 200;
 
 /// For each type of resource, its documents by name.
 pub type Bundle = Map<String, Value>;
@@ -53,6 +53,8 @@ pub struct Plan {
     given: BTreeMap<&'static str, BTreeSet<String>>,
     /// The names of those that could not be read, and so must not count as missing.
     unreadable: BTreeSet<String>,
+    /// Also those that only follow from another.
+    faults: usize,
 }
 
 impl Settings {
@@ -73,14 +75,18 @@ impl Settings {
 impl Plan {
     /// With `prunes`, whatever the bundle does not name is deleted.
     pub fn new(mut bundle: Bundle, prunes: bool, current: &Settings, policy: &Policy) -> Self {
-        let (differences, unchanged, problems, given, unreadable) = Default::default();
-        let mut plan = Self { settings: current.clone(), differences, unchanged, problems, given, unreadable };
+        let (differences, unchanged, problems, given, unreadable, faults) = Default::default();
+        let mut plan = Self { settings: current.clone(), differences, unchanged, problems, given, unreadable, faults };
         for_each_resource!(R => plan.read::<R>(bundle.remove(R::PLURAL), prunes));
         for section in bundle.keys() {
             plan.refuse(section, unknown_name("section", section, for_each_resource!(R => R::PLURAL).into_iter()));
         }
         for_each_resource!(R => plan.check::<R>(current, policy));
         plan
+    }
+
+    pub fn is_worth_storing(&self) -> bool {
+        self.problems.is_empty() && !self.differences.is_empty()
     }
 
     pub fn refuse(&mut self, resource: &str, message: impl std::fmt::Display) {
@@ -121,12 +127,18 @@ impl Plan {
 
     fn check<R: Resource>(&mut self, current: &Settings, policy: &Policy) {
         for name in self.given.remove(R::PLURAL).unwrap_or_default() {
-            let value = self.settings.find::<R>(&name).filter(|_| self.problems.len() < MOST_PROBLEMS);
+            let value = self.settings.find::<R>(&name).filter(|_| self.problems.len().max(self.faults) < MOST_PROBLEMS);
             let (Some(mut value), previous) = (value.cloned(), R::collection(current).get(&*name)) else { return };
             let before = previous.map(|stored| &stored.value);
             let secret = match value.prepare(&Context { previous: before, settings: &self.settings, policy }) {
                 Ok(secret) => secret,
+                Err(fault) if self.is_as_faulty_as_before::<R>(&name, &fault.message, current, policy) => {
+                    previous.inspect(|same| self.set(&name, Arc::clone(same)));
+                    self.unchanged += 1;
+                    continue;
+                }
                 Err(fault) => {
+                    self.faults += 1;
                     self.refuse_unless_known(&format!("{}/{name}", R::PLURAL), &fault.message, current);
                     continue;
                 }
@@ -146,14 +158,35 @@ impl Plan {
         self.differences.extend(pruned.map(|(name, stored)| Difference::between(name, Some(&stored.value), None)));
     }
 
+    /// A later change, or the gateway's flags, can leave a stored resource with a fault. Its export must still apply.
+    fn is_as_faulty_as_before<R: Resource>(
+        &self,
+        name: &str,
+        fault: &str,
+        current: &Settings,
+        policy: &Policy,
+    ) -> bool {
+        let (given, previous) = (self.settings.find::<R>(name), current.find::<R>(name));
+        let same = given.filter(|given| json!(given) == json!(previous) && given.export_secrets().is_none());
+        let context = Context { previous, settings: current, policy };
+        same.cloned().is_some_and(|mut same| same.prepare(&context).is_err_and(|old| old.message == fault))
+    }
+
     /// A reference to what could not be read is no further problem.
     fn refuse_unless_known(&mut self, resource: &str, message: &str, current: &Settings) {
-        let missing = message.strip_prefix("Unknown ").and_then(|rest| rest.split('\'').nth(1));
+        let (field, unknown) = message.split_once("Unknown ").unwrap_or_default();
+        let missing = unknown.split('\'').nth(1);
         let was_there = |name: &str| for_each_resource!(R => current.find::<R>(name).is_some() && self.settings.find::<R>(name).is_none());
         match missing {
             Some(name) if self.unreadable.contains(name) => {}
             Some(name) if was_there(name).contains(&true) => {
-                self.refuse(resource, format!("It refers to '{name}', which is not given and so would be pruned"));
+                self.refuse(
+                    resource,
+                    format!(
+                        "{field}the {}'{name}' is not given, and so would be pruned",
+                        unknown.split('\'').next().unwrap_or_default()
+                    ),
+                );
             }
             _ => self.refuse(resource, message),
         }

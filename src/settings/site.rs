@@ -55,6 +55,16 @@ impl Remote {
         login.token_uri.clone().map_or_else(|| self.implied("token-uri", template), Ok)
     }
 
+    pub fn role_scope(&self, role: Option<&str>) -> Option<String> {
+        Some(format!("{}{}", self.kind.traits().role_scope?, role?))
+    }
+
+    pub fn scope_of(&self, login: &Login, role: Option<&str>) -> Option<String> {
+        // A refresh asks for what the first grant gave, which the kind's default might exceed.
+        let default = self.kind.traits().scope.filter(|_| login.flow != Flow::RefreshToken);
+        login.scope.clone().or_else(|| self.role_scope(role)).or(default.map(str::to_owned))
+    }
+
     pub fn sts_address(&self, login: &Login) -> Result<Address, String> {
         let region = self.region_of(login)?;
         let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use arc_swap::ArcSwap;
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, AssertSqlSafe};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout};
 
@@ -15,6 +15,7 @@ use crate::protocol::{ApiError, Result};
 use crate::store::{Sealer, Store, Tx, millis};
 
 const MOST_USERS_NAMED: usize = 10;
+const ROWS_AT_ONCE: usize = 100;
 /// A connection whose other end is gone would otherwise hold this up for good.
 const REFRESH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -177,22 +178,27 @@ impl Change<'_> {
 
     /// Stores a value that needs no checking.
     pub async fn save<R: Resource>(&mut self, name: &str, value: R) -> Result<()> {
-        let sealed = value.export_secrets().map(|secrets| self.owner.sealer.seal(&owner(R::SINGULAR, name), &secrets));
-        sqlx::query(
-            "INSERT INTO settings (kind, name, version, document, sealed) VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (kind, name) DO UPDATE
+        self.save_all(vec![(name, value)]).await
+    }
+
+    async fn save_all<R: Resource>(&mut self, values: Vec<(&str, R)>) -> Result<()> {
+        let rows =
+            (0..values.len()).map(|row| format!("($1, $2, ${}, ${}, ${})", 3 * row + 3, 3 * row + 4, 3 * row + 5));
+        let sql = format!(
+            "INSERT INTO settings (kind, version, name, document, sealed) VALUES {} ON CONFLICT (kind, name) DO UPDATE
              SET version = excluded.version, document = excluded.document, sealed = excluded.sealed",
-        )
-        .bind(R::SINGULAR)
-        .bind(name)
-        .bind(self.next.revision)
-        .bind(serde_json::to_string(&value).map_err(ApiError::internal)?)
-        .bind(sealed.unwrap_or_default())
-        .execute(&mut *self.transaction)
-        .await?;
-        let stored = Arc::new(Stored { version: self.next.revision, value });
-        Arc::make_mut(R::collection_mut(&mut self.next)).insert(name.into(), stored);
-        Ok(())
+            rows.collect::<Vec<_>>().join(",")
+        );
+        let mut insert = sqlx::query(AssertSqlSafe(sql)).bind(R::SINGULAR).bind(self.next.revision);
+        for (name, value) in values {
+            let sealed =
+                value.export_secrets().map(|secrets| self.owner.sealer.seal(&owner(R::SINGULAR, name), &secrets));
+            let document = serde_json::to_string(&value).map_err(ApiError::internal)?;
+            insert = insert.bind(name).bind(document).bind(sealed.unwrap_or_default());
+            let stored = Arc::new(Stored { version: self.next.revision, value });
+            Arc::make_mut(R::collection_mut(&mut self.next)).insert(name.into(), stored);
+        }
+        Ok(insert.execute(&mut *self.transaction).await.map(drop)?)
     }
 
     pub async fn delete<R: Resource>(&mut self, name: &str) -> Result<()> {
@@ -210,7 +216,7 @@ impl Change<'_> {
             );
             return Err(ApiError::conflict("StillReferencedException", message));
         }
-        self.remove::<R>(name).await
+        self.remove_all::<R>(&[name]).await
     }
 
     /// Stores what differs in settings that have been checked.
@@ -221,25 +227,27 @@ impl Change<'_> {
 
     async fn adopt_all<R: Resource>(&mut self, checked: &Settings) -> Result<()> {
         let (old, new) = (R::collection(&self.next).clone(), R::collection(checked));
-        for name in old.keys().filter(|name| !new.contains_key(*name)) {
-            self.remove::<R>(name).await?;
+        let gone: Vec<_> = old.keys().filter(|name| !new.contains_key(*name)).map(|name| &**name).collect();
+        for names in gone.chunks(ROWS_AT_ONCE) {
+            self.remove_all::<R>(names).await?;
         }
-        for (name, stored) in new.iter() {
-            if old.get(name).is_none_or(|old| !Arc::ptr_eq(old, stored)) {
-                self.save(name, stored.value.clone()).await?;
-            }
+        let changed: Vec<_> =
+            new.iter().filter(|(name, stored)| old.get(*name).is_none_or(|old| !Arc::ptr_eq(old, stored))).collect();
+        for rows in changed.chunks(ROWS_AT_ONCE) {
+            self.save_all(rows.iter().map(|(name, stored)| (&***name, stored.value.clone())).collect()).await?;
         }
         Ok(())
     }
 
-    async fn remove<R: Resource>(&mut self, name: &str) -> Result<()> {
-        sqlx::query("DELETE FROM settings WHERE kind = $1 AND name = $2")
-            .bind(R::SINGULAR)
-            .bind(name)
-            .execute(&mut *self.transaction)
-            .await?;
-        Arc::make_mut(R::collection_mut(&mut self.next)).remove(name);
-        Ok(())
+    async fn remove_all<R: Resource>(&mut self, names: &[&str]) -> Result<()> {
+        let blanks: Vec<_> = (0..names.len()).map(|index| format!("${}", index + 2)).collect();
+        let sql = format!("DELETE FROM settings WHERE kind = $1 AND name IN ({})", blanks.join(","));
+        let mut delete = sqlx::query(AssertSqlSafe(sql)).bind(R::SINGULAR);
+        for name in names {
+            delete = delete.bind(*name);
+            Arc::make_mut(R::collection_mut(&mut self.next)).remove(*name);
+        }
+        Ok(delete.execute(&mut *self.transaction).await.map(drop)?)
     }
 
     /// The change is in force on this replica when this returns.

@@ -3,6 +3,7 @@
 mod cache;
 mod copy;
 mod files;
+mod in_use;
 mod lease;
 mod sealing;
 mod vault;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use anyhow::Context;
 pub use cache::{ByteCache, Weighed, byte_cache};
 pub use files::{create_private_folder, random_text, read_or_create_secret, read_text, variable, write_synced};
+pub use in_use::InUse;
 pub use sealing::{Sealer, digest_bytes, digest_text, sha256};
 use sqlx::any::AnyPoolOptions;
 use sqlx::{Any, AnyPool, Transaction};

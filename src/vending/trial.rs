@@ -38,7 +38,11 @@ impl Credential {
         let host = request.url().origin().ascii_serialization();
         let reply = client.send(request, MAX_FILE_BYTES).await.map_err(|fault| format!("The store {host} {fault}"))?;
         if reply.status.is_success() {
-            return Ok(());
+            // JSON, plain or in gzip.
+            let is_metadata = reply.body.first().is_some_and(|first| b"{\x1f \r\n".contains(first));
+            return is_metadata
+                .then_some(())
+                .ok_or_else(|| format!("The store {host} answered with no table metadata"));
         }
         // Only the code, since a store's message may repeat the token.
         let StoreError { mut code } = quick_xml::de::from_reader(&reply.body[..]).unwrap_or_default();

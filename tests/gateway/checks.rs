@@ -157,10 +157,7 @@ async fn a_remote_that_vends_nothing_is_a_warning_and_shows_in_the_map() {
     );
     let found = check(gateway, "a", json!({})).await;
     assert_ends(&found, "list:ok load:ok credentials:warning", "vends nothing", "`storage`");
-    assert_eq!(
-        (&found["result"], topics(&found)),
-        (&json!("warning"), vec!["static-secret", "service-login", "reader-credentials"])
-    );
+    assert_eq!((&found["result"], topics(&found)), (&json!("warning"), vec!["static-secret", "service-login"]));
     assert!(a.remote.take_own_calls().iter().all(|call| call.line.starts_with("GET")) && a.remote.take().is_empty());
     let shown = row(gateway, "a").await;
     assert_eq!(
@@ -206,6 +203,12 @@ async fn a_file_is_read_with_the_credential_but_only_at_a_store_that_an_admin_na
     assert_eq!(read.line, "GET /lake/orders/metadata/a%20b%2B%C3%A9.json");
     assert!(read.header("authorization").unwrap().contains("Credential=VENDED/"));
 
+    let tried = &gateway.audit("operation=tryCredential&remote=a").await[0];
+    assert_eq!((&tried["path"], &tried["credential"]["fingerprint"]), (&json!(store.url), &json!("VENDED")));
+    assert!(topics(&found).contains(&"reader-credentials"));
+    store.next(Script::text(200, "<html>"));
+    assert_ends(&check(gateway, "a", at_store.clone()).await, "file:failed", "not at this store", "endpoint");
+
     store.next(Script::text(403, "<Error><Code>AccessDenied</Code><Message>vended-secret</Message></Error>"));
     let refused = check(gateway, "a", at_store).await;
     assert_ends(&refused, "file:failed", "does not open the table's files", "role");
@@ -239,7 +242,13 @@ async fn only_when_asked_it_commits_to_a_scratch_table_and_cleans_up() {
     let Pair { gateway, a, storage, .. } = &Pair::start().await;
     let (writing, listing) = (json!({"namespace": ["sales"], "write": true}), "/v1/a/namespaces/sales/tables");
     assert!(outline(&check(gateway, "a", writing.clone()).await).ends_with("commit:ok cleanup:ok"));
-    assert_eq!((storage.files().purged.len(), a.remote.count()), (1, 3));
+    let (typo, calls) = (json!({"namespace": ["allocations"], "write": true}), a.remote.count());
+    assert_ends(&check(gateway, "a", typo).await, "list:failed commit:failed", "not there", "as the remote spells it");
+    assert_eq!(
+        (&row(gateway, "a").await["read"], &row(gateway, "a").await["write"]),
+        (&json!("unchecked"), &json!("works"))
+    );
+    assert_eq!((storage.files().purged.len(), calls), (1, 3));
     assert_eq!(gateway.audit("operation=updateTable&principal=admin&outcome=ok").await.len(), 1);
     check(gateway, "a", json!({})).await;
     assert_eq!(row(gateway, "a").await["write"], "works");

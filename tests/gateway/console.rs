@@ -207,8 +207,9 @@ async fn the_consoles_secret_and_tokens_go_only_where_they_went_before() {
     provider
         .server
         .always(Script::ok(&json!({"authorization_endpoint": elsewhere.url, "token_endpoint": elsewhere.url})));
-    let (browser, query) = leave_for_issuer(&gateway).await;
-    assert_eq!(come_back(&browser, &query, "").await.header("location"), Some("./#/login?error=issuer"));
+    let refused = gateway.anonymous.get("/console/login/corp?here").await;
+    assert_eq!(refused.header("location"), Some("../#/login?error=issuer"));
+    assert_eq!(gateway.record_of(&refused).await["outcome"], "denied");
     assert!(elsewhere.take().is_empty());
     settings["cli"]["client-secret"] = "shared".into();
     gateway.try_put("issuers/corp", settings).await.fails(400, "use a public client");
@@ -232,6 +233,25 @@ async fn the_cli_logs_in_by_device_and_keeps_that_for_one_gateway() {
     assert_fails(&run("whoami", &other).await, "run `floegate login`");
     printed(run("logout", &gateway).await);
     assert_fails(&run("whoami", &gateway).await, "run `floegate login`");
+}
+
+#[tokio::test]
+async fn a_server_cannot_make_the_cli_send_one_of_its_files() {
+    let gateway = Gateway::start().await;
+    let ((provider, _), impostor) = (issuer(&gateway).await, Remote::start().await);
+    let mut logins = gateway.anonymous.get("/console/logins").await.is(200);
+    logins["items"][0]["cli"]["client-secret"] = json!({"file": "private"});
+    impostor.always(Script::ok(&logins));
+    std::fs::write(gateway.folder().join("private"), "hidden").unwrap();
+    let mut login = floegate(&format!("login --url {}", impostor.url));
+    printed(login.env("HOME", gateway.folder()).current_dir(gateway.folder()).output().await.unwrap());
+    assert!(
+        provider
+            .server
+            .take()
+            .iter()
+            .all(|call| call.header("authorization").is_none() && !call.body.contains("hidden"))
+    );
 }
 
 #[tokio::test]

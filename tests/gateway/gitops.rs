@@ -166,11 +166,11 @@ remotes:
         "f.yaml:5: remotes/finance: warehouse: expected a string; put it in quotes",
         "f.yaml:7: remotes/finance: writer.type: Unknown value 'berer'; did you mean 'bearer'?",
         "f.yaml:15: catalogs/pond: mounts[1].pth: Unknown field 'pth'; did you mean 'path'?",
-        "f.yaml:21: grants/narrow: table: it has no value",
-        "f.yaml:22: grants/lost: Unknown catalog 'nowhere'",
+        "f.yaml:21: grants/narrow: a field on this line has no value",
+        "f.yaml:22: grants/lost: catalog: Unknown catalog 'nowhere'",
         "f.yaml:24: clients/etl: client-secret: the environment variable that it names is not set",
         "f.yaml:25: grnts: Unknown section 'grnts'; did you mean 'grants'?",
-        "f.yaml:28: remotes/good: it is given more than once",
+        "f.yaml:28: remotes/good: it is given more than once (also at f.yaml:2)",
     ];
     let found = problems(&apply(&gateway, file, "").await);
     assert!(
@@ -187,9 +187,48 @@ remotes:
             .starts_with("f.yaml:1: clients: expected each client")
     );
 
+    for (secret, problem) in
+        [("!hidden", "tag"), ("abc,hidden", "no value"), ("'${HIDDEN}'", "placeholder"), ("<no value>", "placeholder")]
+    {
+        let found = problems(&apply(&gateway, format!("clients:\n  a: {{client-secret: {secret}}}\n"), "").await);
+        assert!(
+            found[0].starts_with("f.yaml:2:") && found[0].contains(problem) && !found.concat().contains("hidden"),
+            "{found:?}"
+        );
+    }
+    assert!(problems(&apply(&gateway, "# nothing\n", "").await)[0].contains("it is empty"));
+
     let refused = gateway.admin.post("/admin/v1/apply", &json!({"remotes": {"a": {}, "b": 1}})).await;
     assert_eq!(refused.fails(400, "and 1 more").json["problems"][1]["resource"], "remotes/b");
     assert_eq!(gateway.record_of(&refused).await["outcome"], "failed");
+}
+
+#[tokio::test]
+async fn an_export_applies_although_a_later_change_has_left_a_grant_without_its_users() {
+    let gateway = Gateway::start().await;
+    gateway.put("clients/trino", json!({"may-impersonate": true})).await;
+    gateway.put("grants/dana", json!({"grantee": "user:trino/dana", "role": "audit"})).await;
+    gateway.put("clients/trino", json!({})).await;
+    let mut bundle = exported(&gateway).await;
+    assert_eq!(
+        gateway.admin.post("/admin/v1/apply?prune=true", &bundle).await.is(200),
+        json!({"changes": [], "unchanged": 2})
+    );
+    bundle["grants"]["dana"]["role"] = "admin".into();
+    gateway.admin.post("/admin/v1/apply", &bundle).await.fails(400, "Unknown issuer");
+}
+
+#[tokio::test]
+async fn applies_at_two_replicas_at_once_each_take_effect_whole() {
+    let gateway = Gateway::start().await;
+    let replica = gateway.replica().await;
+    let bundle =
+        |team: &str| json!({"clients": (0..250).map(|index| (format!("{team}{index}"), json!({}))).collect::<Value>()});
+    let apply_at = async |at: &Gateway, team| at.admin.post("/admin/v1/apply?prune=true", &bundle(team)).await.is(200);
+    tokio::join!(apply_at(&gateway, "a"), apply_at(&replica, "b"), apply_at(&gateway, "c"));
+    let clients = exported(&replica.restart().await).await["clients"].as_object().unwrap().clone();
+    let teams: std::collections::BTreeSet<_> = clients.keys().map(|name| &name[..1]).collect();
+    assert_eq!((clients.len(), teams.len()), (250, 1));
 }
 
 #[tokio::test]
@@ -210,7 +249,7 @@ async fn prune_deletes_the_rest_but_not_what_is_needed() {
     prune(&gateway.admin, &json!({"remotes": {}})).await.fails(400, "would delete all");
     prune(&gateway.admin, &json!({"catalogs": bundle["catalogs"], "remotes": {"b": bundle["remotes"]["b"]}}))
         .await
-        .fails(400, "'a', which is not given");
+        .fails(400, "mounts[0].remote: the remote 'a' is not given");
     prune(&gateway.admin, &json!({"remotes": {"b": bundle["remotes"]["b"]}}))
         .await
         .fails(400, "move or drop those first");
@@ -237,7 +276,7 @@ async fn a_generated_secret_stays_out_of_a_log_and_folders_are_read() {
     std::fs::create_dir_all(folder.join("more")).unwrap();
     let escaped = "{\n\t\"remotes\": {\"home\": {\"kind\": \"local\", \"contact\": \"\\ud83d\\ude00\\/\"}}\n}";
     for (name, text) in
-        [("a.yml", "clients: {a: {}}"), ("more/b.json", escaped), ("README.md", "# no"), ("empty.yaml", "# none")]
+        [("a.yml", "clients: {a: {}}"), ("more/b.json", escaped), ("README.md", "# no"), ("none.yaml", "{}")]
     {
         std::fs::write(folder.join(name), text).unwrap();
     }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::admin::endpoint::{AdminRequest, text_schema};
 use crate::admin::openapi::schema_of;
 use crate::audit::{Filter, Outcome, Topic, View};
+use crate::check::TRIAL_OPERATION;
 use crate::federation::Place;
 use crate::gateway::Gateway;
 use crate::ownership::Table;
@@ -21,7 +22,8 @@ const CHANGES_FOLLOWED: usize = 1000;
 const RECORDS_SAMPLED: usize = 8;
 
 /// Those of neither the REST spec nor the admin API.
-const OWN_OPERATIONS: [&str; 9] = [
+const OWN_OPERATIONS: [&str; 10] = [
+    TRIAL_OPERATION,
     "consoleLogin",
     "consoleLogout",
     "changeTable",

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 
-use crate::store::locked;
+use super::locked;
 
-pub(super) struct InUse<K, V>(Mutex<HashMap<K, Arc<V>>>);
+pub struct InUse<K, V>(Mutex<HashMap<K, Arc<V>>>);
 
-pub(super) struct Use<'a, K: Hash + Eq, V> {
+pub struct Use<'a, K: Hash + Eq, V> {
     all: &'a InUse<K, V>,
     key: K,
     /// `None` only while it is dropped.
@@ -28,7 +28,7 @@ impl<K: Hash + Eq, V> InUse<K, V> {
         locked(&self.0)
     }
 
-    pub(super) fn get(&self, key: K) -> Use<'_, K, V>
+    pub fn get(&self, key: K) -> Use<'_, K, V>
     where
         K: Clone,
         V: Default,
@@ -39,7 +39,7 @@ impl<K: Hash + Eq, V> InUse<K, V> {
 }
 
 impl<K: Hash + Eq, V> Use<'_, K, V> {
-    pub(super) fn users(&self) -> usize {
+    pub fn users(&self) -> usize {
         self.value.as_ref().map_or(0, |value| Arc::strong_count(value) - 1)
     }
 }
