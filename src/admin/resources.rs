@@ -94,7 +94,7 @@ impl<'a> Edit<'a> {
             request.gateway.log.flush().await?;
         }
         let change = request.gateway.settings().begin().await?;
-        let current = change.settings().stored::<R>(&name).ok();
+        let current = R::collection(change.settings()).get(&*name);
         if let Some(expected) = request.parts.headers.get(IF_MATCH) {
             let mut tags = expected.to_str().unwrap_or_default().split(',').map(str::trim);
             if !current.is_some_and(|current| tags.any(|tag| tag == "*" || etag(current) == tag)) {

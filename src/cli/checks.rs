@@ -147,6 +147,9 @@ impl Task for Map {
     async fn run(self, api: &Api, as_json: bool) -> anyhow::Result<()> {
         let map = api.get("/admin/v1/map", &[]).await?;
         Ok(match if as_json { MapFormat::Json } else { self.format } {
+            MapFormat::Table if map["remotes"] == json!([]) => {
+                print("There is no remote yet; see `floegate apply --help`.")
+            }
             MapFormat::Table => print_items(items(&map["remotes"]), MAP_COLUMNS, false),
             MapFormat::Markdown => print_markdown(&items(&map["remotes"]), MAP_COLUMNS),
             MapFormat::Json => print(format!("{map:#}")),

@@ -179,9 +179,12 @@ impl Manifest {
     }
 }
 
+fn is_variable(name: &str) -> bool {
+    name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
+}
+
 /// Such a secret would be known to whoever reads the file.
 fn is_placeholder(secret: &str) -> bool {
-    let is_variable = |name: &str| name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
     let is_bracketed = [("${", "}"), ("$(", ")"), ("{{", "}}"), ("<", ">")]
         .iter()
         .any(|(start, end)| secret.starts_with(start) && secret.ends_with(end));
@@ -208,7 +211,9 @@ fn complete(value: &mut Value, path: &str, refuse: &mut impl FnMut(&str, String)
         if let Some(name) = value["env"].as_str().filter(|name| is_secret && *value == json!({ "env": name })) {
             let secret = variable(name);
             if secret.is_none() {
-                refuse(&path, format!("{path}: the environment variable that it names is not set"));
+                // A shell may have put the secret itself there.
+                let shown = if is_variable(name) { name } else { "that it names" };
+                refuse(&path, format!("{path}: the environment variable {shown} is not set"));
             }
             // So that the rest can be checked. Nothing is applied while there is a problem.
             *value = secret.unwrap_or_else(random_text).into();

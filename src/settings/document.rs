@@ -91,14 +91,18 @@ fn plain_words(expected: &str) -> &str {
     }
 }
 
+pub(super) fn nearest_hint<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let lowered = name.chars().take(128).collect::<String>().to_lowercase();
+    let likenesses = known.map(|other| (strsim::jaro_winkler(&lowered, &other.to_lowercase()), other));
+    let nearest = likenesses.max_by(|left, right| left.0.total_cmp(&right.0));
+    nearest.map(|(_, nearest)| format!("; did you mean '{nearest}'?")).unwrap_or_default()
+}
+
 /// Says that `name` is no known `noun`, and which one is nearest.
 pub fn unknown_name<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.collect();
     let name: String = name.chars().take(128).collect();
-    let lowered = name.to_lowercase();
-    let likeness = |other: &&str| strsim::jaro_winkler(&lowered, &other.to_lowercase());
-    let nearest = known.iter().copied().max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
-    let hint = nearest.map(|nearest| format!("; did you mean '{nearest}'?")).unwrap_or_default();
+    let hint = nearest_hint(&name, known.iter().copied());
     let listed = if (2..=MOST_NAMES_LISTED).contains(&known.len()) {
         format!(" Known: {}", known.join(", "))
     } else {

@@ -25,6 +25,7 @@ use std::sync::Arc;
 
 pub use catalog::{Catalog, FoldCase, Mount};
 pub use client::Client;
+use document::nearest_hint;
 pub use document::{parse_document, unknown_name};
 pub use export::Export;
 pub use grant::{Grant, GrantEffect, Grantee};
@@ -156,7 +157,10 @@ impl Settings {
     }
 
     pub fn stored<R: Resource>(&self, name: &str) -> Result<&Stored<R>> {
-        let missing = || ApiError::not_found("NotFoundException", format!("There is no {} '{name}'", R::SINGULAR));
+        let missing = || {
+            let hint = nearest_hint(name, R::collection(self).keys().map(AsRef::as_ref));
+            ApiError::not_found("NotFoundException", format!("There is no {} '{name}'{hint}", R::SINGULAR))
+        };
         R::collection(self).get(name).map(Arc::as_ref).ok_or_else(missing)
     }
 

@@ -18,6 +18,7 @@ pub use files::{create_private_folder, random_text, read_or_create_secret, read_
 pub use in_use::InUse;
 pub use sealing::{Sealer, digest_bytes, digest_text, sha256};
 use sqlx::any::AnyPoolOptions;
+use sqlx::postgres::PgConnectOptions;
 use sqlx::{Any, AnyPool, Transaction};
 pub use vault::Vault;
 
@@ -57,10 +58,19 @@ impl Store {
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
             "the database URL must start with postgres://; leave it out to use SQLite"
         );
-        let pool = pool_options(POSTGRES_CONNECTIONS, POSTGRES_SETUP)
-            .connect(url)
-            .await
-            .context("cannot connect to PostgreSQL")?;
+        let pool = match pool_options(POSTGRES_CONNECTIONS, POSTGRES_SETUP).connect(url).await {
+            // The pool keeps trying, and does not tell why it failed.
+            Err(sqlx::Error::PoolTimedOut) => {
+                Err(anyhow::anyhow!("it refuses connections, or does not answer within {CONNECTION_WAIT:?}"))
+            }
+            other => other.map_err(Into::into),
+        };
+        let pool = pool.with_context(|| {
+            let server = url
+                .parse()
+                .map(|options: PgConnectOptions| format!(" at {}:{}", options.get_host(), options.get_port()));
+            format!("cannot connect to PostgreSQL{}", server.unwrap_or_default())
+        })?;
         Self { reader: pool.clone(), writer: pool }.migrated().await
     }
 

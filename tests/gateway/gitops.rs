@@ -168,7 +168,7 @@ remotes:
         "f.yaml:15: catalogs/pond: mounts[1].pth: Unknown field 'pth'; did you mean 'path'?",
         "f.yaml:21: grants/narrow: a field on this line has no value",
         "f.yaml:22: grants/lost: catalog: Unknown catalog 'nowhere'",
-        "f.yaml:24: clients/etl: client-secret: the environment variable that it names is not set",
+        "f.yaml:24: clients/etl: client-secret: the environment variable UNSET is not set",
         "f.yaml:25: grnts: Unknown section 'grnts'; did you mean 'grants'?",
         "f.yaml:28: remotes/good: it is given more than once (also at f.yaml:2)",
     ];
