@@ -164,7 +164,7 @@ impl Exchange<'_> {
             )));
         }
         if !locations.is_empty() {
-            self.gateway.ownership.require_surveyed(remote).await.map_err(ApiError::before_write)?;
+            self.gateway.ownership.require_surveyed(remote, self.arrived).await.map_err(ApiError::before_write)?;
         }
         for location in locations {
             let checked = self.claim(target, remote).check(&[location]).await.map_err(ApiError::before_write)?;

@@ -34,14 +34,22 @@ impl Ownership {
             let _ = self.settle_due(SENT_WITHIN).await;
             repeat("settle writes", POLL_INTERVAL, || self.settle_due(Duration::ZERO)).await;
         };
+        let planning = async {
+            if !survey_interval.is_zero() {
+                let pause = survey_interval.clamp(POLL_INTERVAL, CLEANUP_INTERVAL);
+                tokio::join!(
+                    repeat("plan a survey", pause, || self.plan_survey(survey_interval)),
+                    repeat("plan a first survey", POLL_INTERVAL, || self.plan_first_surveys()),
+                );
+            }
+        };
         let routine = async {
             tokio::join!(
                 settling,
+                planning,
                 repeat("follow the registry", FOLLOW_INTERVAL, || self.routes.follow()),
                 repeat("store the places that loads have seen", FOLLOW_INTERVAL, || self.store_sightings()),
                 repeat("delete old attempts", CLEANUP_INTERVAL, || attempts::delete_old(&self.store)),
-                repeat("plan a survey", CLEANUP_INTERVAL.min(survey_interval.max(POLL_INTERVAL)), || self
-                    .plan_survey(survey_interval)),
             )
         };
         tokio::join!(stop.run_until_cancelled(routine), self.run_jobs(&stop));

@@ -17,6 +17,7 @@ mod own;
 mod read;
 mod registry;
 mod routes;
+mod schedule;
 mod settle;
 mod sightings;
 mod survey;
@@ -68,6 +69,8 @@ pub struct Ownership {
     looked_at: Cache<Uuid, Instant>,
     /// The remotes that a survey is known to have walked.
     surveyed: Cache<Arc<str>, ()>,
+    /// With the version of the remote's settings.
+    first_surveys_planned: Cache<Arc<str>, i64>,
     /// Told when there is a new job.
     new_job: Notify,
     /// In milliseconds since 1970.
@@ -90,6 +93,7 @@ impl Ownership {
             replies,
             looked_at: Cache::new(ENTRIES_KEPT),
             surveyed: Cache::new(ENTRIES_KEPT),
+            first_surveys_planned: Cache::new(ENTRIES_KEPT),
             new_job: Notify::new(),
             started_at: now_millis(),
         }))

@@ -8,31 +8,27 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
-use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio::time::{Interval, MissedTickBehavior};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::jobs::{JobState, Run};
+use super::jobs::Run;
 use super::lineage::compare;
 use super::observe::{Inquiry, identity_of};
 use super::table::Condition;
-use super::{Backoff, Job, Ownership, Scope, Table, Work, millis, now_millis};
+use super::{Ownership, Scope, Table, Work};
 use crate::federation::Place;
 use crate::protocol::{ApiError, Namespace, Operation, Result, folder_holds};
 use crate::remote::{Authority, Remote};
 use crate::snapshot::Snapshot;
-use crate::store::sha256;
 
 const PURPOSE: &str = "survey";
 const DEFAULT_PACE: NonZeroU32 = NonZeroU32::new(20).unwrap();
 const MAX_PACE: u32 = 10_000;
 const TABLES_AT_ONCE: usize = 4;
 const PAGE_SIZE: usize = 500;
-const FIRST_SURVEY_WAIT: Duration = Duration::from_secs(20);
-const SURVEYS_SEARCHED: usize = 100;
 
 #[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -70,6 +66,21 @@ impl SurveyRequest {
             return Err(ApiError::bad_request(format!("calls-per-second must be at most {MAX_PACE}")));
         }
         Ok(Survey { request: self, ..Survey::default() })
+    }
+}
+
+impl Survey {
+    pub(super) fn of(remote: &str) -> Self {
+        let request = SurveyRequest { remotes: Some(vec![remote.to_owned()]), calls_per_second: None };
+        Self { request, ..Self::default() }
+    }
+
+    pub(super) fn covers(&self, remote: &str) -> bool {
+        self.request.covers(remote)
+    }
+
+    pub(super) fn has_walked(&self, remote: &str) -> bool {
+        self.remotes_walked.iter().any(|walked| walked == remote)
     }
 }
 
@@ -226,61 +237,5 @@ impl Ownership {
             after = next;
         }
         Ok(())
-    }
-
-    /// Each period has one id, so replicas plan the same survey. The period in which this replica started has none,
-    /// which keeps a restart from calling every remote.
-    pub(super) async fn plan_survey(&self, interval: Duration) -> sqlx::Result<()> {
-        let Some(period) = now_millis().checked_div(millis(interval)).map(|number| number * millis(interval)) else {
-            return Ok(());
-        };
-        let id = uuid::Builder::from_unix_timestamp_millis(period.unsigned_abs(), &[0; 10]).into_uuid();
-        let is_covered = |last: &Job<Survey>| last.id >= id || last.state == JobState::Running;
-        if period < self.started_at || self.jobs::<Survey>(None, 1).await?.iter().any(is_covered) {
-            return Ok(());
-        }
-        self.begin_survey(id, SurveyRequest::default()).await
-    }
-
-    /// Does nothing if there is one with this id.
-    async fn begin_survey(&self, id: Uuid, request: SurveyRequest) -> sqlx::Result<()> {
-        let mut transaction = self.store.begin().await?;
-        Job::new(id, None, Survey { request, ..Survey::default() }).insert(&mut transaction).await?;
-        transaction.commit().await.inspect(|()| self.start_jobs())
-    }
-
-    /// Until a survey has walked a remote, the registry cannot tell that a folder is free. This begins one, at most
-    /// once a minute, and waits a little for it.
-    pub async fn require_surveyed(&self, remote: &Remote) -> Result<()> {
-        let name = &remote.name;
-        if !remote.sees_everything() || self.surveyed.get(name).is_some() {
-            return Ok(());
-        }
-        let (minute, digest) = (now_millis().unsigned_abs() / 60_000 * 60_000, sha256(name.as_bytes()));
-        let id =
-            uuid::Builder::from_unix_timestamp_millis(minute, &std::array::from_fn(|index| digest[index])).into_uuid();
-        let waiting = format!("A location can be chosen only once the remote '{name}' has been surveyed");
-        let (mut backoff, deadline) = (Backoff::up_to(Duration::from_secs(1)), Instant::now() + FIRST_SURVEY_WAIT);
-        loop {
-            let jobs = self.jobs::<Survey>(None, SURVEYS_SEARCHED).await?;
-            if jobs.iter().flat_map(|job| &job.work.remotes_walked).any(|walked| **walked == **name) {
-                self.surveyed.insert(name.clone(), ());
-                return Ok(());
-            }
-            if !jobs.iter().any(|job| job.state == JobState::Running && job.work.request.covers(name)) {
-                if let Some(failed) = jobs.iter().find(|job| job.id == id) {
-                    let cause = failed.problems.first().or(failed.error.as_ref()).map_or("", String::as_str);
-                    return Err(ApiError::of_status(
-                        StatusCode::BAD_GATEWAY,
-                        format!("{waiting}, which failed: {cause}"),
-                    ));
-                }
-                self.begin_survey(id, SurveyRequest { remotes: Some(vec![name.to_string()]), calls_per_second: None })
-                    .await?;
-            }
-            if !backoff.pause_before(deadline).await {
-                return Err(ApiError::unavailable(format!("{waiting}, which is under way")));
-            }
-        }
     }
 }

@@ -20,7 +20,7 @@ use crate::remote::{Answer, Authority, Failure};
 use crate::snapshot::Snapshot;
 
 /// All from the request's arrival. DuckDB gives up on a commit after 30 s and may then delete its files.
-const ADMITTED_WITHIN: Duration = Duration::from_secs(12);
+pub(super) const ADMITTED_WITHIN: Duration = Duration::from_secs(12);
 const RECORDED_WITHIN: Duration = Duration::from_secs(16);
 pub(super) const SENT_WITHIN: Duration = Duration::from_secs(20);
 pub(super) const ANSWERED_WITHIN: Duration = Duration::from_secs(24);

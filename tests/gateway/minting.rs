@@ -1,5 +1,7 @@
 //! A minted credential opens one table, with no more than the caller's role. `tests/interop` has a store enforce it.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use percent_encoding::percent_decode_str;
 use proptest::strategy::{Strategy, ValueTree};
@@ -7,7 +9,7 @@ use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use crate::support::samples::{identifier, merged, new_table, set_property, transaction};
-use crate::support::{Caller, Gateway, MintingLake, Script, TABLES};
+use crate::support::{Caller, Gateway, MintingLake, Script, TABLES, eventually};
 
 fn policy_of(rig: &MintingLake) -> Value {
     serde_json::from_str(rig.sts.only().form()["Policy"].as_str().unwrap()).unwrap()
@@ -226,6 +228,29 @@ async fn no_location_can_be_chosen_at_a_remote_that_cannot_be_surveyed() {
     let table = merged(new_table("n"), json!({"location": "s3://lake/root/n"}));
     rig.lake.engine.post(TABLES, &table).await.fails(424, "has been surveyed, which failed");
     assert_eq!(rig.lake.remote.count(), 0);
+}
+
+#[tokio::test]
+async fn a_write_that_outwaits_the_first_survey_is_told_so() {
+    let rig = MintingLake::start(json!({})).await;
+    // Longer than a write may wait to be admitted, and shorter than it may take in all.
+    let slow_listing = |_: &_| Script::ok(&json!({"namespaces": []})).delayed(Duration::from_secs(14));
+    rig.lake.remote.respond_to_own_calls(slow_listing);
+    let table = merged(new_table("n"), json!({"location": "s3://lake/root/n"}));
+    rig.lake.engine.post(TABLES, &table).await.fails(429, "has been surveyed, which is under way");
+    assert_eq!(rig.lake.remote.count(), 0);
+}
+
+#[tokio::test]
+async fn a_remote_with_storage_is_surveyed_before_a_write_needs_it() {
+    let mut lake = MintingLake::start(json!({})).await.lake;
+    lake.gateway.put("remotes/plain", json!({"kind": "local"})).await;
+    lake.gateway = lake.gateway.restart_with(|options| options.survey_interval = Duration::MAX).await.unwrap();
+    let walked = async || {
+        let surveys = lake.gateway.admin.get("/admin/v1/surveys").await.is(200);
+        surveys["items"].as_array().unwrap().iter().map(|survey| survey["remotes-walked"].clone()).collect::<Vec<_>>()
+    };
+    eventually(async || walked().await == [json!(["finance"])]).await;
 }
 
 /// Folder names made of what means something in a policy, a CEL string or a URL.

@@ -28,6 +28,8 @@ def catalogs(stage):
     """By name. The client has no keys to the store, whose credentials the gateway mints."""
     vault, gateway = stage.vault, stage.vault.gateway
     gateway.add_remote(VENDED, vault.catalog, storage=[vault.root(WAYS["minted"], NAMESPACE)])
+    # Other modules have filled this catalog, and at its usual pace the walk would outlast a write.
+    gateway.survey(VENDED)
     gateway.add_remote(LOCAL, None)
     mounts = [
         {"path": [path], "remote": remote, "namespace": [NAMESPACE]}

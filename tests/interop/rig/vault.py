@@ -93,6 +93,7 @@ class Vault:
         PyIceberg().client(self.catalog).create_namespace(name)
         keeper = self.second_gateway if way.relay_logins else self.gateway
         keeper.add_remote(name, self.catalog, storage=[self.root(way, name)])
+        keeper.survey(name)
         if way.relay_logins:
             logins = {
                 login: _client_credentials(keeper.add_holder(LOGINS[login], name))

@@ -8,7 +8,6 @@ from pyiceberg.catalog.rest import RestCatalog
 
 from rig.console import shelf
 from rig.console.shelf import Shelf
-from rig.process import eventually
 from rig.servers.gateway import Gateway
 from rig.vendors.federation import AWS_KEYS, COLUMNS, Caller
 from rig.wire import Json
@@ -51,8 +50,7 @@ def build(gateway: Gateway, stack: ExitStack) -> Company:
     token = etl.token_at(gateway.url)
     company = Company(gateway, shelves, token, _write_orders(gateway, token))
     _move_and_mirror_orders(company)
-    survey = f"surveys/{gateway.admin('POST', 'surveys', json={'calls-per-second': 500})['id']}"
-    eventually(lambda: gateway.admin("GET", survey)["state"] != "running")
+    gateway.survey()
     for name, remote in shelves.items():
         # Without it, a check would look for the file at AWS.
         gateway.admin("POST", f"remotes/{name}/check", json={"storage-endpoint": remote.url})

@@ -89,8 +89,15 @@ class Gateway:
         return self.add_holder("manage", catalog)
 
     def move(self, order: dict[str, object]) -> dict[str, Any]:
-        """Starts a move, and gives its state once it has ended."""
-        path = f"moves/{self.admin('POST', 'moves', json=order)['id']}"
+        return self._run_job("moves", order)
+
+    def survey(self, *remotes: str) -> dict[str, Any]:
+        """Of all remotes, unless some are named."""
+        return self._run_job("surveys", {"remotes": remotes or None, "calls-per-second": 500})
+
+    def _run_job(self, kind: str, order: dict[str, object]) -> dict[str, Any]:
+        """Gives its state once it has ended."""
+        path = f"{kind}/{self.admin('POST', kind, json=order)['id']}"
         eventually(lambda: self.admin("GET", path)["state"] in ("done", "failed"))
         return dict(self.admin("GET", path))
 
