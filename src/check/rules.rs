@@ -115,7 +115,7 @@ pub(super) const RULES: &[Rule] = &[
         "Check the remote's region, and {login}.signing-name"),
     rule(AT_CATALOG, &[&["signature expired", "not yet current"]], "The gateway's clock is wrong", "Set its clock"),
     rule(&[Login], &[&["answered 401", "answered 403"]], WRONG_SECRET, "Supply {secret} again"),
-    rule(&[Login], &[&["with no token"]], "The address is wrong: no token endpoint is there",
+    rule(&[Login], &[&["with no token", "no route"]], "The address is wrong: no token endpoint is there",
         "Check {address}. If another server issues the tokens, set {login}.token-uri"),
     rule(&[Login], &[&["not enabled", "unsupported_grant_type", "client not allowed"]], "The client may not use this type of login",
         "Enable it for the client at the issuer; for client-credentials that may be called a service account"),

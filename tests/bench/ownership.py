@@ -1,20 +1,17 @@
 """What a commit and a move cost, and whether the registry's size matters."""
 
 import itertools
-import json
 import re
-import sqlite3
 import statistics
 import subprocess
 import time
-import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from pathlib import Path
 
 from programs import Bench, Caller, Server, milliseconds, print_table
 from tables import SCHEMA, property_commit, small_reply
+
+from rig import registry
 
 TABLES = "/v1/far/namespaces/sales/tables"
 REGISTRY_SIZES = [1_000, 1_000_000]
@@ -99,36 +96,12 @@ def time_moves(bench: Bench) -> list[list[str]]:
     ]
 
 
-def fill_registry(database: Path, count: int) -> None:
-    """Adds owned tables as the gateway stores them, which through its API would take an hour."""
-    ids = [str(uuid.uuid4()) for _ in range(count)]
-
-    def document(number: int) -> str:
-        place = {"remote": "far", "namespace": ["sales"], "name": f"t{number}"}
-        table = {"id": ids[number], "uuid": f"t{number}", "location": f"s3://lake/sales/t{number}"}
-        return json.dumps(table | {"places": [{"place": place, "part": "owner"}]})
-
-    with closing(sqlite3.connect(database)) as connection, connection:
-        connection.executemany(
-            "INSERT INTO registry_tables VALUES (?, 1, NULL, 0, 1, ?)",
-            ((ids[number], document(number)) for number in range(count)),
-        )
-        connection.executemany(
-            "INSERT INTO registry_places VALUES ('far', 'sales', ?, ?)",
-            ((f"t{number}", ids[number]) for number in range(count)),
-        )
-        connection.executemany(
-            "INSERT INTO registry_locations VALUES (?, ?, ?)",
-            ((f"s3://lake/sales/t{n}/".encode().hex(), f"t{n}", ids[n]) for n in range(count)),
-        )
-        connection.execute("UPDATE registry_revision SET revision = 1")
-
-
 def registry_calls(bench: Bench, remote: Server, size: int) -> dict[str, Callable[[], object]]:
     # A first gateway makes the database, which is filled while that one has nothing to do.
     data = bench.folder / f"registry-{size}"
     bench.gateway(data).send("GET", "/readyz")
-    fill_registry(data / "floegate.db", size)
+    tables = ((f"t{n}", f"t{n}", f"s3://lake/sales/t{n}") for n in range(size))
+    registry.fill(data / "floegate.db", "far", "sales", tables)
     admin = bench.gateway(data)
     engine = connect(admin, remote)
     # A step that shares no factor with the size visits every table, far from the last.
