@@ -30,7 +30,10 @@ impl Trial<'_> {
         ];
         let served: Vec<_> =
             features.iter().filter(|(operation, _)| profile.serves(*operation)).map(|(_, name)| *name).collect();
-        self.pass(Stage::Config, format!("It answers, and has {}", [&["tables"], &served[..]].concat().join(", ")));
+        self.pass(
+            Stage::Config,
+            format!("It answers, and supports: {}", [&["tables"], &served[..]].concat().join(", ")),
+        );
         Some(())
     }
 
