@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -109,7 +109,8 @@ pub(super) async fn answer(request: AdminRequest<'_>) -> Result<Response> {
         ("remotes" | "catalogs" | "clients" | "exports", _) => change.before != change.after,
         (kind, id) => kind == "tables" && id.parse().is_ok_and(|id| tables.contains_key(&id)),
     };
-    let changes = changes_after(&view, since, bears).await?;
+    let mut changes = changes_after(&view, since, bears).await?;
+    drop_idle_clients(&mut settings, &mut changes);
     if changes.chunk_by(|left, right| left.0 == right.0).filter(|together| together[0].0 < until).count() > MAX_STATES {
         return Err(ApiError::bad_request(format!(
             "The period has over {MAX_STATES} changes that bear on the table; ask for a shorter one"
@@ -188,6 +189,23 @@ async fn changes_after(
         }
     }
     Ok(changes)
+}
+
+/// Leaves out the clients that none of these grants has ever reached, and that could act for nobody.
+fn drop_idle_clients(settings: &mut Settings, changes: &mut Vec<(Timestamp, SettingChange)>) {
+    let of_grants = changes.iter().filter(|(_, change)| change.resource.starts_with("grants/"));
+    let former = of_grants.filter_map(|(_, change)| change.before["grantee"].as_str());
+    let grantees: BTreeSet<String> =
+        settings.all::<Grant>().map(|grant| &*grant.grantee).chain(former).map(str::to_owned).collect();
+    let matters = |client: &Client| {
+        client.may_impersonate || client.caller().grantees().any(|grantee| grantees.contains(grantee))
+    };
+    Arc::make_mut(&mut settings.clients).retain(|_, client| matters(&client.value));
+    let is_idle =
+        |document: &Value| Option::deserialize(document).is_ok_and(|client| !client.as_ref().is_some_and(matters));
+    changes.retain(|(_, change)| {
+        !(change.resource.starts_with("clients/") && is_idle(&change.before) && is_idle(&change.after))
+    });
 }
 
 fn ways(

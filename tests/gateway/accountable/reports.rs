@@ -91,6 +91,24 @@ async fn reach_counts_a_mirror_from_when_it_became_one_and_is_refused_where_rete
 }
 
 #[tokio::test]
+async fn reach_follows_a_client_through_a_group_and_is_not_held_up_by_other_clients() {
+    let Pair { gateway, .. } = &Pair::with_orders().await;
+    let since = Timestamp::now();
+    gateway.put("grants/team", json!({"grantee": "group:clients/team", "role": "read", "catalog": "a"})).await;
+    for groups in [json!([]), json!(["team"]), json!(["other"])] {
+        gateway.put("clients/visitor", json!({"groups": groups})).await;
+    }
+    gateway.admin.delete("/admin/v1/grants/team").await.is(204);
+    // More than the changes that a period may have.
+    for number in 0..2001 {
+        gateway.put(&format!("clients/idle-{number}"), json!({})).await;
+    }
+    let rows = report(gateway, &format!("reach?{ORDERS}&since={since}"), &["/grantee", "/from", "/until"]).await;
+    let [row] = &rows[..] else { panic!("{rows:?}") };
+    assert!(row[0] == "client:visitor" && row[1].is_string() && row[2].is_string(), "{row}");
+}
+
+#[tokio::test]
 async fn usage_shows_each_consumer_of_a_table_under_every_name() {
     let Pair { gateway, engine, .. } = &Pair::with_mirror().await;
     let dashboard = gateway.client_with("read", "b").await.with("user-agent", "PyIceberg/0.12.0");
