@@ -18,7 +18,9 @@ STS_REPLY = f"""<AssumeRoleResponse><AssumeRoleResult><Credentials>
 
 def minting_storage(bench: Bench, log: Path) -> dict[str, str]:
     """A remote's `storage`, with an STS of its own that writes a line to `log` for each call."""
-    sts = bench.nginx(DRIVER_CORE, f"access_log {log};", f"return 200 '{STS_REPLY}';")
+    # It is also the store, at which a check reads a metadata file.
+    replies = f"if ($request_method = GET) {{ return 200 '{{}}'; }} return 200 '{STS_REPLY}';"
+    sts = bench.nginx(DRIVER_CORE, f"access_log {log};", replies)
     storage = {"type": "s3", "root": "s3://lake/", "endpoint": sts.url, "role-arn": "role"}
     return storage | {"access-key-id": "id", "secret-access-key": "secret"}
 

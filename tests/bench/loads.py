@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from programs import SUBJECT_CORE, Bench, Caller, Server, print_table, shortened
+from programs import BOTH_CORES, SUBJECT_CORE, Bench, Caller, Server, print_table, shortened
 from tables import load_reply
 from traffic import Traffic, compared, in_turn, spread
 
@@ -125,7 +125,12 @@ def measure(bench: Bench) -> None:
     ]
     for size in SIZES:
         proxy, engine = start_proxy(bench, remote, size), start_gateway(bench, remote, [])
-        for label, loads in [("unchanged", steady_loads), ("changed", changing_loads)]:
-            rounds = in_turn(*loads(size, proxy, engine), SECONDS)
+        on_two_cores = mount(bench.gateway_on(BOTH_CORES), remote)
+        for label, traffic in [
+            ("unchanged", steady_loads(size, proxy, engine)),
+            ("changed", changing_loads(size, proxy, engine)),
+            ("unchanged, two cores", steady_loads(size, proxy, on_two_cores)),
+        ]:
+            rounds = in_turn(*traffic, SECONDS)
             rows.append([size.label, label, *compared(rounds, lambda run: run.cpu_per_load)])
     print_table("CPU for one table load", rows)

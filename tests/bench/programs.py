@@ -22,6 +22,7 @@ from tables import config_reply
 ADMIN_TOKEN = "benchmark-admin"
 # The program under test has one core to itself. The remote and the load share another.
 DRIVER_CORE, SUBJECT_CORE = sorted(os.sched_getaffinity(0))[:2]
+BOTH_CORES = f"{DRIVER_CORE},{SUBJECT_CORE}"
 TIME_FACTOR = float(os.environ.get("FLOEGATE_BENCH_TIME", "1"))
 
 
@@ -36,7 +37,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def pinned(core: int, command: list[str]) -> list[str]:
+def pinned(core: int | str, command: list[str]) -> list[str]:
     return ["taskset", "--cpu-list", str(core), *command]
 
 
@@ -168,7 +169,7 @@ class Bench:
             with self.briefly() as bench:
                 step(bench)
 
-    def start(self, core: int, command: list[str], port: int, **variables: str) -> Server:
+    def start(self, core: int | str, command: list[str], port: int, **variables: str) -> Server:
         environment = {
             "PATH": f"{os.environ['PATH']}:/usr/sbin",
             "FLOEGATE_ADMIN_TOKEN": ADMIN_TOKEN,
@@ -210,7 +211,7 @@ class Bench:
     ) -> Server:
         """nginx as a remote catalog without ETags, which serves the bench's folder."""
         config = f"location = /v1/config {{ return 200 '{config_reply(endpoints)}'; }}"
-        settings = f"access_log off; sendfile on; etag off; {http_settings}"
+        settings = f"access_log off; log_not_found off; sendfile on; etag off; {http_settings}"
         return self.nginx(DRIVER_CORE, settings, f"root {self.folder}; {config} {locations}")
 
     def stand_in(self, behaviour: Behaviour) -> Server:
@@ -221,7 +222,7 @@ class Bench:
         """A gateway with its defaults, as its admin. Without `data` it is a new one."""
         return self.gateway_on(SUBJECT_CORE, data)
 
-    def gateway_on(self, core: int, data: Path | None = None) -> Caller:
+    def gateway_on(self, core: int | str, data: Path | None = None) -> Caller:
         port = free_port()
         data = data or self.folder / f"data-{port}"
         arguments = ["--listen", f"127.0.0.1:{port}", "--data-dir", str(data), "--log", "error"]
