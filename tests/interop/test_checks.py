@@ -372,7 +372,8 @@ def check_unity(stage, tmp_path_factory):
 def test_unity_needs_a_tables_name_since_it_fails_to_list_namespaces(check_unity):
     found = check_unity("--table", "dock.crates")
 
-    assert (found.outline, found.topics) == (VENDS_NOTHING, ["service-login"])
+    assert (found.outline, found.topics) == (f"{LOADS} credentials:skipped", ["service-login"])
+    assert "is not in S3, GCS or ADLS" in found.step("credentials")["detail"]
     assert "admin" in found.step("login")["detail"]
     check_unity().advises("list:failed", "failing", "--table")
 
