@@ -40,6 +40,8 @@ pub(super) struct Endpoint {
     pub(super) body: Option<Value>,
     /// Whether the body may be left out.
     pub(super) takes_no_body: bool,
+    /// Whether its handler heeds `If-Match`, as each edit of one resource does.
+    pub(super) takes_if_match: bool,
     /// Each success, with the JSON schema of its body.
     pub(super) replies: Vec<(StatusCode, Option<Value>)>,
     /// The media types of a success that is not JSON.
@@ -76,6 +78,7 @@ impl Endpoint {
             query: Vec::new(),
             body: None,
             takes_no_body: false,
+            takes_if_match: false,
             replies,
             streams: &[],
             handler,

@@ -1,6 +1,5 @@
 //! The OpenAPI document of the admin API, made from its endpoints and types.
 
-use http::Method;
 use serde_json::{Map, Value, json};
 use utoipa::{OpenApi, ToSchema};
 
@@ -82,12 +81,12 @@ fn describe(endpoint: &Endpoint) -> Value {
     }
     if endpoint.path.contains("{name}") {
         parameters.push(json!({"name": "name", "in": "path", "required": true, "schema": {"type": "string", "pattern": NAME_PATTERN}}));
-        if endpoint.method != Method::GET && !endpoint.path.ends_with("/check") {
-            let description = "The ETag of an earlier reply. The request gets 412 if the resource has changed since.";
-            parameters.push(
-                json!({"name": "If-Match", "in": "header", "description": description, "schema": {"type": "string"}}),
-            );
-        }
+    }
+    if endpoint.takes_if_match {
+        let description = "The ETag of an earlier reply. The request gets 412 if the resource has changed since.";
+        parameters.push(
+            json!({"name": "If-Match", "in": "header", "description": description, "schema": {"type": "string"}}),
+        );
     }
 
     let mut responses = Map::new();

@@ -16,9 +16,10 @@ use crate::settings::{Change, Remote, Resource, Stored, parse_document};
 
 pub(super) fn endpoints<R: Resource>() -> Vec<Endpoint> {
     let (noun, type_name) = (R::SINGULAR, R::name());
-    let endpoint = |method, verb: &str, summary: String, replies, handler: Handler| {
+    let endpoint = |method: Method, verb: &str, summary: String, replies, handler: Handler| {
         let (path, operation) = (format!("{}/{{name}}", R::PLURAL), format!("{verb}{type_name}"));
-        Endpoint { replies, ..Endpoint::new(method, &path, &operation, &summary, Value::Null, handler) }
+        let takes_if_match = method != Method::GET;
+        Endpoint { takes_if_match, replies, ..Endpoint::new(method, &path, &operation, &summary, Value::Null, handler) }
     };
     let one = |status| (status, Some(schema_of::<R>()));
     let page = vec![(StatusCode::OK, Some(page_of::<R>()))];

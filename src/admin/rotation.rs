@@ -51,7 +51,7 @@ pub(super) fn endpoints() -> Vec<Endpoint> {
         Box::pin(rotate_key(request))
     });
     vec![
-        Endpoint { body: Some(schema_of::<SecretRotation>()), takes_no_body: true, ..secret },
+        Endpoint { body: Some(schema_of::<SecretRotation>()), takes_no_body: true, takes_if_match: true, ..secret },
         keys,
         Endpoint { body: Some(schema_of::<KeyRotation>()), takes_no_body: true, ..key },
     ]
