@@ -226,43 +226,40 @@ fn ways(
         }
     });
     let actors: Vec<_> = settings.all::<Client>().filter(|client| client.may_impersonate).collect();
+    let shown = catalogs.iter().flat_map(|catalog| places.all().map(move |place| (catalog, place)));
+    let names: Vec<_> =
+        shown.flat_map(|(catalog, place)| catalog.names_of(place).map(move |name| (catalog, place, name))).collect();
     for caller in settings.all::<Client>().map(Client::caller).chain(others) {
         let access = grants.of(&caller);
-        for (catalog, place) in catalogs.iter().flat_map(|catalog| places.all().map(move |place| (catalog, place))) {
+        for (catalog, place, (namespace, table)) in names.iter().cloned() {
             let is_seen = places.seen_at.contains(place);
             let binding = || places.joined().chain(places.seen_at.iter().filter(move |_| is_seen));
-            for (namespace, table) in catalog.names_of(place) {
-                let standing = access.standing(catalog, &namespace, Some(&table), binding());
-                let role = [Role::Manage, Role::Write, Role::Read].into_iter().find(|role| standing.permits(*role));
-                let lost = [Role::Read, Role::Write, Role::Manage].into_iter().find(|role| !standing.permits(*role));
-                let denied_by = lost
-                    .filter(|lost| *lost == Role::Read || standing.allowed_by(*lost).is_some())
-                    .and_then(|lost| standing.denied_by(lost));
-                if role.is_none() && denied_by.is_none() {
-                    continue;
-                }
-                let can_act = |client: &&&Client| {
-                    let user = client.impersonated(caller.subject()).filter(|user| user.principal == caller.principal);
-                    user.is_some_and(|user| {
-                        grants.of(&user).standing(catalog, &namespace, Some(&table), binding()).permits(Role::Read)
-                    })
-                };
-                ways.insert(Way {
-                    grantee: caller.principal.to_string(),
-                    catalog: catalog.name.to_string(),
-                    impersonators: actors
-                        .iter()
-                        .filter(can_act)
-                        .map(|client| format!("client:{}", client.name))
-                        .collect(),
-                    grant: role.and_then(|role| standing.allowed_by(role)).map(str::to_owned),
-                    denied_by: denied_by.map(str::to_owned),
-                    namespace,
-                    table,
-                    table_id,
-                    role,
-                });
+            let standing = access.standing(catalog, &namespace, Some(&table), binding());
+            let role = [Role::Manage, Role::Write, Role::Read].into_iter().find(|role| standing.permits(*role));
+            let lost = [Role::Read, Role::Write, Role::Manage].into_iter().find(|role| !standing.permits(*role));
+            let denied_by = lost
+                .filter(|lost| *lost == Role::Read || standing.allowed_by(*lost).is_some())
+                .and_then(|lost| standing.denied_by(lost));
+            if role.is_none() && denied_by.is_none() {
+                continue;
             }
+            let can_act = |client: &&&Client| {
+                let user = client.impersonated(caller.subject()).filter(|user| user.principal == caller.principal);
+                user.is_some_and(|user| {
+                    grants.of(&user).standing(catalog, &namespace, Some(&table), binding()).permits(Role::Read)
+                })
+            };
+            ways.insert(Way {
+                grantee: caller.principal.to_string(),
+                catalog: catalog.name.to_string(),
+                impersonators: actors.iter().filter(can_act).map(|client| format!("client:{}", client.name)).collect(),
+                grant: role.and_then(|role| standing.allowed_by(role)).map(str::to_owned),
+                denied_by: denied_by.map(str::to_owned),
+                namespace,
+                table,
+                table_id,
+                role,
+            });
         }
     }
     ways
