@@ -2,11 +2,11 @@
 
 use axum::response::Response;
 
+use super::Trial;
 use super::report::Stage;
-use super::{PURPOSE, Trial};
 use crate::federation::Place;
 use crate::gateway::storage_role;
-use crate::protocol::{ApiError, Call, DELEGATION, Identity, Operation, Result, VENDED_CREDENTIALS, normal_location};
+use crate::protocol::{ApiError, Identity, Operation, Result, normal_location};
 use crate::remote::Answer;
 use crate::settings::{Address, Kind};
 use crate::vending::{Credential, Folder, Offer};
@@ -20,17 +20,7 @@ impl Trial<'_> {
     pub(super) async fn read_files(&mut self, place: &Place, mut table: Answer) -> Option<()> {
         let (settings, identity) = (self.remote.settings(), table.identity.clone().unwrap_or_default());
         let file = Folder::parse(&normal_location(&table.metadata_location().unwrap_or_default()));
-        let is_elsewhere = Folder::parse(&identity.location).err().filter(|_| settings.storage.is_empty());
-        let not_tried = match is_elsewhere {
-            _ if settings.kind == Kind::Local => {
-                Some("Engines read a local catalog's files with no credential".to_owned())
-            }
-            _ if settings.storage.is_empty() && !self.remote.relays() => {
-                Some("relay-credentials is off, so engines need keys of their own".to_owned())
-            }
-            problem => problem.map(|problem| format!("{problem}, so the check tries no credential")),
-        };
-        if let Some(reason) = not_tried {
+        if let Some(reason) = self.why_no_credential(&identity) {
             self.skip(Stage::Credentials, &reason);
             return None;
         }
@@ -53,6 +43,19 @@ impl Trial<'_> {
         let store = endpoint.map(|endpoint| format!(" at {endpoint}")).unwrap_or_default();
         self.pass(Stage::File, format!("The credential reads {}{store}", file.location()));
         Some(())
+    }
+
+    fn why_no_credential(&self, table: &Identity) -> Option<String> {
+        let settings = self.remote.settings();
+        if settings.kind == Kind::Local {
+            Some("Engines read a local catalog's files with no credential".to_owned())
+        } else if !settings.storage.is_empty() {
+            None
+        } else if !self.remote.relays() {
+            Some("relay-credentials is off, so engines need keys of their own".to_owned())
+        } else {
+            Folder::parse(&table.location).err().map(|problem| format!("{problem}, so the check tries no credential"))
+        }
     }
 
     /// The store may be of the admin's choosing, so the credential is on record as if it had been handed out.
@@ -125,10 +128,10 @@ impl Trial<'_> {
 
     /// OneLake vends only at the route for credentials.
     async fn offer_on_request(&self, place: &Place) -> Option<Offer> {
-        let mut call = Call::for_purpose(PURPOSE, place.route(Operation::LoadCredentials));
-        call.headers.insert(DELEGATION, http::HeaderValue::from_static(VENDED_CREDENTIALS));
-        let call = self.remote.is_known_to_serve(Operation::LoadCredentials).then_some(call)?;
-        Some(Offer::take_from(&mut self.remote.call(call, &self.authority).await.ok()?.body?))
+        if !self.remote.is_known_to_serve(Operation::LoadCredentials) {
+            return None;
+        }
+        Some(Offer::take_from(&mut self.ask_for_credentials(place, Operation::LoadCredentials).await.ok()?.body?))
     }
 }
 

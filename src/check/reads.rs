@@ -47,7 +47,7 @@ impl Trial<'_> {
         let mut outcome = None;
         for name in self.asked.table.clone().map_or(listed, |table| vec![table]).into_iter().take(TABLES_TRIED) {
             let place = Place { remote: self.remote.name.clone(), namespace: namespace.clone(), name: Some(name) };
-            if outcome.insert(self.load(&place, false).await.map(|answer| (place, answer))).is_ok() {
+            if outcome.insert(self.load(&place).await.map(|answer| (place, answer))).is_ok() {
                 break;
             }
         }
@@ -62,15 +62,17 @@ impl Trial<'_> {
         if !self.remote.relays() {
             return Some((place, plain));
         }
-        let delegated = self.load(&place, true).await;
+        let delegated = self.ask_for_credentials(&place, Operation::LoadTable).await;
         Some((place, self.require(Stage::Credentials, delegated)?))
     }
 
-    pub(super) async fn load(&self, place: &Place, asks_for_access: bool) -> Result<Answer> {
-        let mut call = Call::for_purpose(PURPOSE, place.route(Operation::LoadTable));
-        if asks_for_access {
-            call.headers.insert(DELEGATION, HeaderValue::from_static(VENDED_CREDENTIALS));
-        }
+    pub(super) async fn load(&self, place: &Place) -> Result<Answer> {
+        self.remote.call(Call::for_purpose(PURPOSE, place.route(Operation::LoadTable)), &self.authority).await
+    }
+
+    pub(super) async fn ask_for_credentials(&self, place: &Place, operation: Operation) -> Result<Answer> {
+        let mut call = Call::for_purpose(PURPOSE, place.route(operation));
+        call.headers.insert(DELEGATION, HeaderValue::from_static(VENDED_CREDENTIALS));
         self.remote.call(call, &self.authority).await
     }
 

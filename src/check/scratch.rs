@@ -1,13 +1,13 @@
 //! The steps that write: create a scratch table, commit to it, see the commit at its owner, and drop it.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use uuid::Uuid;
 
 use super::Trial;
 use super::report::{Grade, Stage};
 use crate::federation::Place;
 use crate::ownership::{Author, Table};
-use crate::protocol::{ApiError, Call, Name, Operation, Result, to_json};
+use crate::protocol::{ApiError, Call, Name, Operation, Result};
 use crate::remote::{Answer, Properties};
 use crate::settings::Purge;
 
@@ -20,7 +20,7 @@ impl Trial<'_> {
         let place = Place { remote: self.remote.name.clone(), namespace: self.asked.namespace.clone(), name };
         let column = json!({"id": 1, "name": "id", "type": "long", "required": false});
         let table = json!({"name": place.name, "schema": {"type": "struct", "schema-id": 0, "fields": [column]}, "properties": {}});
-        let created = self.write(&place, Self::call(&place, Operation::CreateTable, &table)).await;
+        let created = self.write(&place, Call::with_json(place.route(Operation::CreateTable), &table)).await;
         let may_exist = created.as_ref().err().is_none_or(ApiError::is_state_unknown);
         let location = created.as_ref().ok().and_then(|created| Some(created.identity.as_ref()?.location.clone()));
         if let Some(created) = self.require(Stage::Commit, created) {
@@ -32,10 +32,6 @@ impl Trial<'_> {
         if may_exist {
             self.clean_up(&place, location.as_deref().unwrap_or("its location")).await;
         }
-    }
-
-    fn call(place: &Place, operation: Operation, body: &Value) -> Call {
-        Call { body: to_json(body).into(), ..Call::new(place.route(operation)) }
     }
 
     async fn write(&self, place: &Place, call: Call) -> Result<Answer> {
@@ -50,13 +46,13 @@ impl Trial<'_> {
             "requirements": [{"type": "assert-table-uuid", "uuid": uuid}],
             "updates": [{"action": "set-properties", "updates": {PROPERTY: mark}}],
         });
-        self.write(place, Self::call(place, Operation::UpdateTable, &commit)).await?;
+        self.write(place, Call::with_json(place.route(Operation::UpdateTable), &commit)).await?;
 
         let named = self.snapshot.canonical(place);
         if self.gateway.ownership.registry.at(&named).await?.as_ref().and_then(Table::owner) != Some(&named) {
             return Err(ApiError::unavailable(format!("The registry does not have {place} as the table's owner")));
         }
-        let shown: Properties = self.load(place, false).await?.metadata().get("properties")?.unwrap_or_default();
+        let shown: Properties = self.load(place).await?.metadata().get("properties")?.unwrap_or_default();
         let missing = || ApiError::unavailable("The remote took the commit, and a load right after does not show it");
         shown.get(PROPERTY).filter(|shown| *shown == mark).map(drop).ok_or_else(missing)
     }

@@ -55,17 +55,21 @@ pub(super) struct Single<T: clap::Args> {
 
 impl<T: Task + clap::Args> Single<T> {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        self.task.run(&self.connection.open().await?, self.connection.json).await
+        self.connection.run(self.task).await
     }
 }
 
 impl<T: Task + clap::Subcommand> Connected<T> {
     pub(super) async fn run(self) -> anyhow::Result<()> {
-        self.task.run(&self.connection.open().await?, self.connection.json).await
+        self.connection.run(self.task).await
     }
 }
 
 impl Connection {
+    async fn run(&self, task: impl Task) -> anyhow::Result<()> {
+        task.run(&self.open().await?, self.json).await
+    }
+
     pub(super) async fn open(&self) -> anyhow::Result<Api> {
         let file = self.data_dir.join(ADMIN_TOKEN_FILE);
         let token = match variable(TOKEN_VARIABLE) {

@@ -23,7 +23,7 @@ use super::{Feeds, Progress};
 use crate::audit::{Checkpoint, Filter, Ledger, Order, View};
 use crate::federation::Place;
 use crate::ownership::{Author, Served};
-use crate::protocol::{Call, Identity, Operation, Result, to_json};
+use crate::protocol::{Call, Identity, Operation, Result};
 use crate::remote::{Answer, Authority, Remote};
 use crate::settings::{Cloud, Export};
 use crate::snapshot::Snapshot;
@@ -244,7 +244,7 @@ impl Round<'_> {
 
     async fn write(&self, operation: Operation, body: &Value) -> Result<Answer> {
         let place = if operation == Operation::CreateNamespace { self.place.named(None) } else { self.place.clone() };
-        let call = Call { body: to_json(body).into(), ..Call::new(place.route(operation)) };
+        let call = Call::with_json(place.route(operation), body);
         let Feeds { log, writes, ownership, .. } = self.feeds;
         let author = Author { principal: &self.principal, authority: &Authority::GATEWAY, log, tasks: writes };
         ownership.write_own(author, self.snapshot, place, call).await

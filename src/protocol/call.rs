@@ -43,6 +43,10 @@ impl Call {
         }
     }
 
+    pub fn with_json(route: Route, body: &serde_json::Value) -> Self {
+        Self { body: super::to_json(body).into(), ..Self::new(route) }
+    }
+
     /// A call of the gateway's own.
     pub fn for_purpose(purpose: &'static str, route: Route) -> Self {
         let mut call = Self::new(route);

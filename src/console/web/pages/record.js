@@ -8,7 +8,7 @@ import { href } from "../lib/routes.js";
 import { card, facts, grid, page } from "../parts/layout.js";
 import { callerOf, nameUsedIn } from "../parts/records.js";
 import { deferred } from "../parts/states.js";
-import { code, link, name, remoteLink, status, time } from "../parts/text.js";
+import { code, link, name, remoteLink, status, tag, time } from "../parts/text.js";
 
 /** @type {View} */
 export function recordPage({ params }) {
@@ -72,15 +72,7 @@ function callerRows(record) {
     ["Principal", principal ? link(href("audit", { principal }), principal) : callerOf(record)],
     ["Attempted as", record["attempted-as"]],
     ["Impersonated by", record.actor],
-    [
-      "Groups",
-      groups &&
-        el(
-          "div",
-          "wrap",
-          groups.map((group) => el("span", "tag", name(group))),
-        ),
-    ],
+    ["Groups", groups && el("div", "wrap", groups.map(tag))],
     ["Deciding grant", record.grant],
     ["Address", code(record.source)],
     ["Engine", record.engine],

@@ -10,7 +10,7 @@ import { action, linkButton } from "../parts/controls.js";
 import { card, facts, grid, page } from "../parts/layout.js";
 import { pager, pagesOf } from "../parts/pager.js";
 import { deferred, empty, notice } from "../parts/states.js";
-import { age, badge, code, name, remoteLink, status, time } from "../parts/text.js";
+import { age, badge, code, name, remoteLink, status, tag, time } from "../parts/text.js";
 import { trafficPanel } from "../parts/traffic.js";
 
 const ROWS_IN_A_CARD = 8;
@@ -90,16 +90,7 @@ function inventoryCard(remote, catalogs) {
     ["Classification", remote.classification ?? unset()],
     ["Review by", [remote["review-by"] ?? unset(), " ", reviewOf(remote)]],
     ["Mirror of", sources.length > 0 && el("div", "wrap", sources)],
-    [
-      "Mounted at",
-      mounts.length
-        ? el(
-            "div",
-            "wrap",
-            mounts.map((text) => el("span", "tag", name(text))),
-          )
-        : "Only under its own name",
-    ],
+    ["Mounted at", mounts.length ? el("div", "wrap", mounts.map(tag)) : "Only under its own name"],
   ]);
   return card({ title: "Inventory" }, rows);
 }

@@ -10,7 +10,7 @@ import { card, facts, page } from "../parts/layout.js";
 import { schemaCards, sizeFigures, snapshotsCard } from "../parts/metadata.js";
 import { historyCard, mainPlaceOf, placesCard } from "../parts/ownership.js";
 import { deferred, empty, notice } from "../parts/states.js";
-import { code, name, status, time } from "../parts/text.js";
+import { code, name, status, tag, time } from "../parts/text.js";
 import { trailTo } from "./browser.js";
 
 const TABS = { "": "Overview", schema: "Schema", snapshots: "Snapshots" };
@@ -87,7 +87,7 @@ async function registryOverview(table) {
   /** @type {FederationMap} */
   const { catalogs } = await admin("map");
   const names = namesInCatalogs(table, catalogs).map((each) =>
-    el("span", "tag", name(`${each.catalog}:${dotted([...each.namespace, each.name])}`)),
+    tag(`${each.catalog}:${dotted([...each.namespace, each.name])}`),
   );
   const rows = facts([
     ["State", status(table.state)],

@@ -5,7 +5,7 @@ import { bytes, count } from "../lib/format.js";
 import { card, figures, grid } from "./layout.js";
 import { pager, pagesOf } from "./pager.js";
 import { empty } from "./states.js";
-import { code, name, time } from "./text.js";
+import { code, name, tag, time } from "./text.js";
 
 /** @typedef {Omit<Field, "name"> & {path: string[]}} FlatField */
 
@@ -121,9 +121,7 @@ export function snapshotsCard(metadata) {
   const snapshots = (metadata.snapshots ?? []).toSorted((one, other) => other["timestamp-ms"] - one["timestamp-ms"]);
   const refs = Object.entries(metadata.refs ?? {});
   const refsTo = (/** @type {Snapshot} */ snapshot) =>
-    refs
-      .filter(([, ref]) => ref["snapshot-id"] === snapshot["snapshot-id"])
-      .map(([ref]) => el("span", "tag", name(ref)));
+    refs.filter(([, ref]) => ref["snapshot-id"] === snapshot["snapshot-id"]).map(([ref]) => tag(ref));
   /** @type {Column<Snapshot>[]} */
   const columns = [
     ["Committed", (snapshot) => time(snapshot["timestamp-ms"]), "figure"],

@@ -44,6 +44,11 @@ export function placeLink(place) {
   return link(href(place.name ? "table" : "tables", { ...place }), placeText(place));
 }
 
+/** @param {string} text */
+export function tag(text) {
+  return el("span", "tag", name(text));
+}
+
 /** @param {string | number | null | undefined} text */
 export function code(text) {
   return text || text === 0 ? el("code", {}, text) : null;
